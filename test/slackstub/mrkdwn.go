@@ -17,6 +17,7 @@ type paragraph struct {
 // span is a run of text in one style.
 type span struct {
 	Text, Link                          string
+	Date                                string // "SECONDS^FORMAT" if Text is only the fallback of a date
 	Bold, Italic, Strike, Code, Mention bool
 }
 
@@ -146,7 +147,7 @@ func (f formatter) tag(target, label string, s span) span {
 	target, label = entities.Replace(target), entities.Replace(label)
 	switch {
 	case strings.HasPrefix(target, "!date^"):
-		s.Text = label
+		s.Text, s.Date = label, strings.TrimPrefix(target, "!date^")
 	case target[0] == '@' || target[0] == '#':
 		s.Text, s.Mention = target[:1]+f.name(target[1:]), true
 	case target[0] == '!':

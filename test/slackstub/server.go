@@ -113,6 +113,7 @@ func Start(opts Options) (*Server, error) {
 	mux.HandleFunc("/api/{method}", s.serveAPI)
 	mux.HandleFunc("POST /response/{id}", s.serveResponseURL)
 	mux.HandleFunc("GET /link", s.serveSocket)
+	mux.Handle("/", s.pageHandler())
 	s.http = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
 	go func() { _ = s.http.Serve(listener) }() // returns only at Close
 	return s, nil
