@@ -230,7 +230,7 @@ func TestPingsAndVisibleText(t *testing.T) {
 	}{
 		{"<!channel> <@U1> <!subteam^S1|@ops>", "@channel @oncall @ops", true, []string{"@channel", "S1", "U1"}},
 		{"&lt;!channel&gt; &amp;amp; @here", "<!channel> &amp; @here", true, nil},
-		{"@here a@everyone", "@here a@everyone", false, []string{"@here"}},
+		{"@here a@everyone @viewer &lt;@U1&gt;", "@here a@everyone @viewer <@U1>", false, []string{"@here", "U2"}},
 		{"*web _is_* `a*b*` snake_case_name 2*3*4", "web is a*b* snake_case_name 2*3*4", true, nil},
 		{"<https://example.com/a_b_|logs> <!date^1^{time}|noon>\n&gt; quoted\n```\n*raw*\n```", "logs noon\nquoted\n*raw*", true, nil},
 	} {

@@ -121,7 +121,7 @@ func (s *Server) mentions(text string, bare bool) []string {
 		return pings
 	}
 	for _, match := range bareMention.FindAllStringSubmatch(text, -1) {
-		if u, ok := s.user(match[1]); ok {
+		if u, ok := s.user(match[1]); ok && u.Name == match[1] {
 			pings = append(pings, u.ID)
 		} else if slices.Contains([]string{"here", "channel", "everyone"}, match[1]) {
 			pings = append(pings, match[0])
