@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 // Nodes names the cluster's nodes. They are ready and have no taints.
@@ -46,7 +47,8 @@ func startKubelet(ctx context.Context, core *coreclient.CoreV1Client, startDelay
 		core: core, startDelay: startDelay,
 		workers: map[types.UID]*podWorker{}, images: map[imageKey]Behaviour{},
 	}
-	k.ctx, k.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	// The zero logger drops client-go's complaints about cancelled writes and planned outages.
+	k.ctx, k.cancel = context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}))
 	k.logs = httptest.NewTLSServer(k.logHandler())
 	if err := k.registerNodes(ctx); err != nil {
 		k.stop()
