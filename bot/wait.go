@@ -1,0 +1,4 @@
+package bot
+
+// Cursor is how far a wait has come.
+type Cursor struct{}
