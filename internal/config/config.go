@@ -2,15 +2,13 @@
 package config
 
 import (
-	"time"
-
 	"github.com/rollcall/rollcall/internal/scope"
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
 )
 
-// Config is a checked configuration with its defaults filled in, its paths
-// resolved and its secrets read.
+// Config is a checked configuration with its defaults filled in and its paths
+// resolved. Slack's and the webhooks' secrets are empty until ReadSecrets.
 type Config struct {
 	// File is where it was read from; empty if there was none.
 	File string `yaml:"-"`
@@ -32,6 +30,9 @@ type Config struct {
 	Access       []Rule         `yaml:"access"`
 	Freezes      []Window       `yaml:"freezes"`
 	AutoRollback []AutoRollback `yaml:"auto_rollback"`
+
+	// lines says where each key of the file is, for errors.
+	lines map[place]int
 }
 
 // HTTP is the listener for health, metrics and Slack's signed requests.
@@ -179,12 +180,3 @@ type AutoRollback struct {
 	Match scope.Scope `yaml:"match"`
 	After Duration    `yaml:"after"`
 }
-
-// Duration is a time.Duration that may be written with days, as in 90d.
-type Duration time.Duration
-
-// Bytes is a size, written as in 512MiB.
-type Bytes int64
-
-// Secret is a token or password. It prints and logs as a placeholder.
-type Secret string
