@@ -17,6 +17,8 @@ type Record struct {
 	Preferences watchers.Preferences `json:"preferences,omitzero"`
 	// GoneAt is when the workload was found deleted.
 	GoneAt time.Time `json:"gone_at,omitzero"`
+	// Preexisting marks one that was there at first sight, until it has been judged.
+	Preexisting bool `json:"preexisting,omitempty"`
 	// Current is the latest rollout; nil until there has been one to judge.
 	Current *Tracked `json:"current,omitempty"`
 	// Past are the rollouts before it, newest first.
@@ -44,6 +46,8 @@ type Tracked struct {
 	// MovedAt is when the rollout last made progress, and Best its furthest so far.
 	MovedAt time.Time `json:"moved_at,omitzero"`
 	Best    int       `json:"best,omitempty"`
+	// BadSince is when it last went from well to failing or failed.
+	BadSince time.Time `json:"bad_since,omitzero"`
 	// ClearSince is when a failing rollout last stopped showing its fault.
 	ClearSince time.Time `json:"clear_since,omitzero"`
 	// Reminders counts those sent since the rollout began to wait.
@@ -69,8 +73,8 @@ type Outcome struct {
 	Images     []string      `json:"images,omitempty"`
 	StartedAt  time.Time     `json:"started_at"`
 	EndedAt    time.Time     `json:"ended_at"`
-	// Unannounced marks one that is not on the stream, since it came before the first sight.
-	Unannounced bool `json:"unannounced,omitempty"`
+	// Relapse comes after the rollout's last event, so the stream lacks it.
+	Relapse *rollout.Cause `json:"relapse,omitempty"`
 }
 
 // Health is what a rollout showed about its revision.
@@ -111,4 +115,17 @@ func (p Person) String() string {
 		return p.Name
 	}
 	return p.Name + " (" + p.SlackID + ")"
+}
+
+// Cluster is what is remembered of a cluster. Only its tracker writes it.
+type Cluster struct {
+	Name string `json:"name"`
+	// Sights has an entry for each scope whose first sight is complete.
+	Sights []FirstSight `json:"sights,omitempty"`
+}
+
+// FirstSight is when a scope was first listed. What ended before that is history.
+type FirstSight struct {
+	Scope watchers.Scope `json:"scope"`
+	At    time.Time      `json:"at"`
 }

@@ -21,6 +21,15 @@ type Scope struct {
 	Labels    map[string]Patterns `yaml:"labels" json:"labels,omitempty"`
 }
 
+// Of returns the scope of exactly one workload.
+func Of(w rollout.Workload) Scope {
+	exactly := func(text string) Patterns {
+		quoted := glob.QuoteMeta(text)
+		return Patterns{{text: quoted, glob: glob.MustCompile(quoted)}}
+	}
+	return Scope{Cluster: exactly(w.Cluster), Namespace: exactly(w.Namespace), Kind: exactly(w.Kind), Name: exactly(w.Name)}
+}
+
 // Matches reports whether a workload with these labels is in the scope.
 func (s Scope) Matches(w rollout.Workload, labels map[string]string) bool {
 	for key, patterns := range s.Labels {
