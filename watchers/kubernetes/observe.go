@@ -13,8 +13,8 @@ import (
 	"github.com/rollcall/rollcall/watchers"
 )
 
-// probationCheck is how often a workload on probation is looked at, to learn when its pods can be let go.
-const probationCheck = time.Minute
+// justBegun allows for timestamps in whole seconds, and for clocks that differ a little.
+const justBegun = 5 * time.Second
 
 // dossier is a workload's history, as read for one state of the workload.
 type dossier struct {
@@ -58,13 +58,12 @@ func (s *session) observe(ctx context.Context, name rollout.Workload, known watc
 	if !w.current() && !announced(w, known) {
 		return judge(snapshot{workload: w}, known, time.Now()), nil
 	}
-	// Without the right to read revisions, a number is unknown for good.
-	if settled(w, known) && (w.number > 0 || d == nil) {
+	if settled(w, known) {
 		s.close(name)
 		return judge(snapshot{workload: w}, known, time.Now()), nil
 	}
 	if !d.serves(w) {
-		if d, err = s.readDossier(ctx, w); err != nil {
+		if d, err = s.readDossier(ctx, w, known); err != nil {
 			return watchers.Observation{}, err
 		}
 		s.keep(name, d)
@@ -77,9 +76,6 @@ func (s *session) observe(ctx context.Context, name rollout.Workload, known watc
 	}
 	if !needsPods(w, known, o.Verdicts[len(o.Verdicts)-1]) || d.history == nil {
 		s.evidence.release(name)
-		if w.counts.desired == 0 && o.Held == "" && d.history != nil {
-			s.close(name)
-		}
 	} else {
 		// News of a rollout that has just begun does not wait for its pods, which signal when they come.
 		fresh := len(o.Verdicts) == 1 && o.Verdicts[0].Key != known.Key && (known.Key != "" || w.witnessed) &&
@@ -89,23 +85,12 @@ func (s *session) observe(ctx context.Context, name rollout.Workload, known watc
 		}
 		o = judge(snap, known, time.Now())
 	}
-	if v := o.Verdicts[len(o.Verdicts)-1]; v.State == rollout.Succeeded {
-		// Only the next look shows whether probation has begun or ended.
-		next := time.Now().Add(probationCheck)
-		if v.Key != known.Key || known.State != rollout.Succeeded {
-			next = time.Now().Add(time.Second)
-		} else if !known.Probation {
-			return o, nil
-		}
-		if o.LookAgain.IsZero() || next.Before(o.LookAgain) {
-			o.LookAgain = next
-		}
+	if v := o.Verdicts[len(o.Verdicts)-1]; v.State.Final() && (v.Key != known.Key || v.State != known.State) {
+		// Only the next look shows whether probation has begun, or the pods can be let go.
+		o.LookAgain = time.Now().Add(time.Second)
 	}
 	return o, nil
 }
-
-// justBegun allows for timestamps in whole seconds, and for clocks that differ a little.
-const justBegun = 5 * time.Second
 
 // needsPods reports whether pods could change v, a verdict from counts alone.
 func needsPods(w *workload, known watchers.Known, v watchers.Verdict) bool {
@@ -149,7 +134,7 @@ func (s *session) close(name rollout.Workload) {
 	delete(s.dossiers, name)
 }
 
-func (s *session) readDossier(ctx context.Context, w *workload) (*dossier, error) {
+func (s *session) readDossier(ctx context.Context, w *workload, known watchers.Known) (*dossier, error) {
 	q := w.related(w.kind.revisions())
 	sources, err := s.api.sources(ctx, w)
 	switch {
@@ -160,7 +145,8 @@ func (s *session) readDossier(ctx context.Context, w *workload) (*dossier, error
 		return nil, s.api.explain(err, "list", q)
 	}
 	// Under Recreate a template gets its ReplicaSet only once the old pods are gone.
-	if w.current() && w.strategy.recreate && !w.strategy.paused && len(sources) > 0 && sources[len(sources)-1].number == w.number &&
+	begun := w.current() && w.strategy.recreate && (!w.strategy.paused || isKnown(known, w.template))
+	if begun && len(sources) > 0 && sources[len(sources)-1].number == w.number &&
 		!slices.ContainsFunc(sources, func(r source) bool { return r.runs(w) }) {
 		object, err := s.read(ctx, s.nameOf(w))
 		if err != nil {

@@ -84,7 +84,7 @@ func (p *platform) read(ctx context.Context, w rollout.Workload) (runtime.Object
 	found, _, err := list(ctx, p.api, q, func(object runtime.Object) runtime.Object { return object })
 	switch {
 	case err != nil:
-		return nil, p.api.explain(err, "list", q)
+		return nil, p.readError(err, "list", q)
 	case len(found) == 0:
 		return nil, watchers.ErrNotFound
 	}

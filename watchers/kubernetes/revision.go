@@ -134,16 +134,6 @@ func (r revision) runs(w *workload) bool {
 // leadsTo reports whether the newest revision is that of w's template.
 func (h history) leadsTo(w *workload) bool { return len(h) > 0 && h[len(h)-1].runs(w) }
 
-// numbered finds a revision by its number, present or former.
-func (h history) numbered(number int64) (revision, bool) {
-	for _, r := range h {
-		if r.number == number || slices.Contains(r.formerly, number) {
-			return r, true
-		}
-	}
-	return revision{}, false
-}
-
 // before returns the revision that r followed, or the zero one.
 func (h history) before(r revision) (previous revision) {
 	for _, other := range h {

@@ -155,9 +155,6 @@ func (s *session) replace(ctx context.Context, sc *scope, all []*workload) error
 		sc.workloads[keyOf(w)], names[i] = w, s.nameOf(w)
 	}
 	s.sink.Listed(watchers.Scope{Kind: string(sc.kind), Namespace: sc.namespace}, names)
-	for _, name := range names {
-		s.sink.Changed(name)
-	}
 	for _, gone := range old {
 		s.sink.Changed(s.nameOf(gone))
 	}
