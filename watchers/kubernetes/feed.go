@@ -11,13 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 )
 
 // reconnect caps the wait at three seconds with jitter, where client-go's is a minute.
 var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 2 * time.Second, Steps: math.MaxInt32}
 
-// askAgain is how long a feed that lacks a right waits before it tries again.
-const askAgain = 30 * time.Second
+const (
+	// askAgain is how long a feed that lacks a right waits before it tries again.
+	askAgain = 30 * time.Second
+	// quickDenials are retried without that wait: a server that is starting denies everyone for a moment.
+	quickDenials = 5
+)
 
 // feed is an informer that keeps nothing itself: client-go's reflector hands it
 // objects, and it passes on what trim makes of them.
@@ -34,12 +39,14 @@ type feed[T any] struct {
 
 // run lists and watches until ctx ends.
 func (f *feed[T]) run(ctx context.Context) {
-	delay := reconnect.DelayFunc()
+	delay, denials := reconnect.DelayWithReset(clock.RealClock{}, time.Minute), 0
 	for ctx.Err() == nil {
 		backoff := reconnect
 		err := cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{Name: f.query.name, Backoff: &backoff}).ListAndWatchWithContext(ctx)
 		pause := delay()
-		if apierrors.IsForbidden(err) {
+		if denials++; !apierrors.IsForbidden(err) {
+			denials = 0
+		} else if denials > quickDenials {
 			pause = askAgain
 		}
 		select {

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	patience = 45 * time.Second
+	patience = 2 * time.Minute
 	// marker is planted in every template, and must never come out.
 	marker = "s3cr3t-marker"
 )

@@ -290,3 +290,34 @@ func TestVerdictsWithoutPods(t *testing.T) {
 	r.release(s, "web:v2")
 	require.NotEmpty(t, r.await("2", rollout.Succeeded).Description.Changes)
 }
+
+func TestPartition(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).watch()
+	s := r.deployed(statefulSet)
+	r.ok(s.Patch(t.Context(), `{"spec":{"updateStrategy":{"rollingUpdate":{"partition":3}}}}`))
+	r.release(s, "web:v2")
+	r.await("2", rollout.Paused)
+	r.ok(s.Patch(t.Context(), `{"spec":{"updateStrategy":{"rollingUpdate":{"partition":2}}}}`))
+	assert.Equal(t, rollout.Progress{Unit: "pod", Desired: 1, Updated: 1, Ready: 1, Old: 2, Note: "partition 2 keeps 2 of 3 pods on an earlier revision"},
+		r.await("2", rollout.Succeeded).Progress)
+}
+
+func TestOnDelete(t *testing.T) {
+	t.Parallel()
+	for _, k := range []kind{statefulSet, daemonSet} {
+		t.Run(string(k), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t).watch()
+			s := r.deployed(k)
+			r.ok(s.Patch(t.Context(), `{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}`))
+			r.release(s, "web:v2")
+			for i, old := range r.pods(s) {
+				note := fmt.Sprintf("waiting for pods to be deleted, %d of 3 updated", i)
+				assert.False(t, r.await("2", rollout.Progressing, func(v watchers.Verdict) bool { return v.Progress.Note == note }).NoDeadline)
+				r.ok(r.cluster.Core.Pods(r.namespace).Delete(t.Context(), old.Name, metav1.DeleteOptions{}))
+			}
+			r.await("2", rollout.Succeeded)
+		})
+	}
+}
