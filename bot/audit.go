@@ -89,7 +89,7 @@ func (e AuditEntry) subject() subject {
 // record stores a step. Nothing is done unless that has succeeded.
 func (b *Bot) record(ctx context.Context, entry AuditEntry, outcome Outcome, detail string) error {
 	entry.At, entry.Outcome, entry.Detail = time.Now().UTC(), outcome, detail
-	cluster := "_"
+	var cluster string
 	if entry.Workload != nil {
 		cluster = entry.Workload.Cluster
 	}

@@ -20,8 +20,8 @@ type Remote struct {
 
 // NATS permissions on these two subjects are a terminal's rights.
 var (
-	queries = bus.Endpoint[Remote, Reply]{Subject: "rollcall.cli.query"}
-	orders  = bus.Endpoint[Remote, Reply]{Subject: "rollcall.cli.act"}
+	queries = bus.Endpoint[Remote, Reply]{Subject: bus.QuerySubject}
+	orders  = bus.Endpoint[Remote, Reply]{Subject: bus.ActSubject}
 )
 
 // Send puts the request to whichever process serves commands.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/agent"
+	"github.com/rollcall/rollcall/internal/loop"
 	"github.com/rollcall/rollcall/internal/record"
 	"github.com/rollcall/rollcall/internal/story"
 	"github.com/rollcall/rollcall/internal/view"
@@ -57,7 +58,7 @@ func (s *session) wait(ctx context.Context, cursor *Cursor) (reply Reply, err er
 }
 
 func (s *session) beginWait(ctx context.Context) (*Cursor, error) {
-	for giveUp := s.now.Add(arrivalPatience); ; time.Sleep(20 * time.Millisecond) {
+	for giveUp := s.now.Add(arrivalPatience); ; loop.Sleep(ctx, 20*time.Millisecond) {
 		match, err := s.resolve(ctx)
 		switch missing := errors.As(err, &notFound{}) || err == nil && match.Gone && match.Rollout == nil; {
 		case missing && time.Now().Before(giveUp) && ctx.Err() == nil:
@@ -77,7 +78,7 @@ func (s *session) pin(ctx context.Context, cursor *Cursor) (rec record.Record, p
 	w := cursor.Workload
 	head, err := ask(ctx, s.Bus, w.Cluster, agent.Of(w.Cluster).Head, w)
 	if err != nil {
-		time.Sleep(time.Second)
+		loop.Sleep(ctx, time.Second)
 		return rec, err.Error(), nil
 	}
 	if head == (watchers.Version{}) {

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	askEvery  = 2 * time.Second
+	askEvery = 2 * time.Second
+	// askAgain is the interval while a cluster is not in view, so that answers are not marked stale for long after it is.
+	askAgain  = 100 * time.Millisecond
 	askWithin = 3 * time.Second
 )
 
@@ -48,12 +50,19 @@ func (r *Roster) Run(ctx context.Context) error {
 			return
 		}
 		followed[c.Name] = true
-		askers.Go(func() { loop.Every(ctx, askEvery, func() { r.Ask(ctx, c.Name) }) })
+		askers.Go(func() {
+			for ctx.Err() == nil {
+				if r.ask(ctx, c.Name).CaughtUp {
+					loop.Sleep(ctx, askEvery)
+				} else {
+					loop.Sleep(ctx, askAgain)
+				}
+			}
+		})
 	}, func() {})
 }
 
-// Ask asks a cluster's agent now, and remembers the answer.
-func (r *Roster) Ask(ctx context.Context, cluster string) Health {
+func (r *Roster) ask(ctx context.Context, cluster string) Health {
 	asking, cancel := context.WithTimeout(ctx, askWithin)
 	defer cancel()
 	health, err := Of(cluster).Health.Call(asking, r.bus, struct{}{})
