@@ -139,7 +139,10 @@ func (c *Client) which(ctx context.Context, name string, ids []string) (string, 
 
 // resolve returns the id of a #name. Only a post takes a name, so where the
 // app's channels cannot be listed, or do not include it, it posts a greeting.
-func (c *Client) resolve(ctx context.Context, name string) (string, error) {
+func (c *Client) resolve(ctx context.Context, name string, likely []string) (string, error) {
+	if id, err := c.which(ctx, name, likely); id != "" || err != nil {
+		return id, err
+	}
 	query := slack.GetConversationsForUserParameters{Types: []string{"public_channel", "private_channel"}, Limit: pageSize}
 	for more := true; more; more = query.Cursor != "" {
 		channels, cursor, err := c.api.GetConversationsForUserContext(ctx, &query)

@@ -34,6 +34,13 @@ type outcome struct {
 func (s *session) prepare(c *call) func(context.Context) outcome {
 	client, t, p, address, root := s.client, c.thread, c.post, c.address, c.post.TS
 	body := content{textOnly: p.textOnly}
+	// A name that is used for the first time may be a channel that the thread is in by id.
+	var twins []string
+	for _, other := range t.Posts {
+		if isName(address) && !isName(s.address(other)) {
+			twins = append(twins, s.address(other))
+		}
+	}
 	switch c.action {
 	case editRoot:
 		c.version, body.message = t.Version, calling(t.root(), p.Mentions, p.Calls)
@@ -44,7 +51,7 @@ func (s *session) prepare(c *call) func(context.Context) outcome {
 		since, pace := c.oldest(), s.budget.methods[c.action.method()].limiter
 		return func(ctx context.Context) (o outcome) {
 			if isName(address) {
-				o.channelID, o.err = client.resolve(ctx, address)
+				o.channelID, o.err = client.resolve(ctx, address, twins)
 				return o
 			}
 			o.receipts, o.err = client.find(ctx, address, root, since, pace)
@@ -62,13 +69,6 @@ func (s *session) prepare(c *call) func(context.Context) outcome {
 		label.Alarm = ""
 	}
 	body.message = calling(body.message, p.Mentions, label.Alarm != "")
-	// A name that is used for the first time may be a channel that the thread is in by id.
-	var twins []string
-	for _, other := range t.Posts {
-		if isName(address) && !isName(s.address(other)) {
-			twins = append(twins, s.address(other))
-		}
-	}
 	return func(ctx context.Context) outcome {
 		if id, err := client.which(ctx, address, twins); id != "" || err != nil {
 			return outcome{channelID: id, err: err}

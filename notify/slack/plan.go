@@ -14,6 +14,8 @@ const (
 	// editGap merges the progress edits of one root, and digestGap the edits of a digest.
 	editGap   = time.Second
 	digestGap = 2 * time.Second
+	// overdueAfter keeps a flood of failures from starving the digest that sums them up.
+	overdueAfter = 6 * time.Second
 	// patience is how often a post may fail before it gives way to all others.
 	patience = 3
 )
@@ -33,9 +35,10 @@ const (
 type rank int
 
 const (
-	rankOverview rank = iota // one message that speaks for many rollouts
-	rankUrgent               // failures, and what people did
-	rankNews                 // new roots and final states
+	rankOverdue rank = iota // a digest that failures have kept waiting
+	rankUrgent              // failures, and what people did
+	rankDigest
+	rankNews // new roots and final states
 	rankOther
 	rankProgress
 )
@@ -73,7 +76,7 @@ func (t *thread) plan(p *post, now time.Time) []task {
 	}
 	var tasks []task
 	if t.owesPost(p) {
-		next := task{action: postRoot, rank: t.rootRank(), since: p.Since}
+		next := task{action: postRoot, rank: t.rootRank(p, now), since: p.Since}
 		find := findRoot
 		if p.TS != "" {
 			next, find = t.nextReply(p, now), findReplies
@@ -84,15 +87,15 @@ func (t *thread) plan(p *post, now time.Time) []task {
 		tasks = append(tasks, next)
 	}
 	if p.TS != "" && p.Shown != t.Version {
-		tasks = append(tasks, t.nextEdit(p))
+		tasks = append(tasks, t.nextEdit(p, now))
 	}
 	return tasks
 }
 
-func (t *thread) rootRank() rank {
+func (t *thread) rootRank(p *post, now time.Time) rank {
 	switch {
 	case t.Members != nil:
-		return rankOverview
+		return digestRank(p.Since, now)
 	case t.Notice != nil, alarm(t.current()) != "", slices.ContainsFunc(t.Replies, func(r reply) bool { return r.Acted }):
 		return rankUrgent
 	}
@@ -119,11 +122,11 @@ func (t *thread) nextReply(p *post, now time.Time) task {
 	return next
 }
 
-func (t *thread) nextEdit(p *post) task {
+func (t *thread) nextEdit(p *post, now time.Time) task {
 	next := task{action: editRoot, rank: rankOther, since: t.At}
 	switch {
 	case t.Members != nil:
-		next.rank, next.notBefore = rankOverview, p.ShownAt.Add(digestGap)
+		next.rank, next.notBefore = digestRank(p.ShownAt, now), p.ShownAt.Add(digestGap)
 	case p.Shown >= t.Milestone:
 		next.rank, next.since, next.notBefore = rankProgress, p.ShownAt, p.ShownAt.Add(editGap)
 	case alarm(t.current()) != "":
@@ -132,6 +135,13 @@ func (t *thread) nextEdit(p *post) task {
 		next.rank = rankNews
 	}
 	return next
+}
+
+func digestRank(since, now time.Time) rank {
+	if now.Sub(since) > overdueAfter {
+		return rankOverdue
+	}
+	return rankDigest
 }
 
 // byPriority puts the task to do first, first.

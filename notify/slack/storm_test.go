@@ -3,6 +3,7 @@ package slack
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -87,7 +88,7 @@ func TestStormUnderPublishedLimits(t *testing.T) {
 	w := newWorld(t, publishedLimits, routes(callOncall))
 	changes := w.raise(200, 20)
 	w.eventually("all to be named", func() bool { return w.named() == 200 })
-	bad := changes[150].to(rollout.Failing)
+	bad := changes[slices.IndexFunc(changes, func(c *change) bool { return len(w.own(c)) == 0 })].to(rollout.Failing)
 	w.eventually("the failure's thread", func() bool { return strings.Contains(fmt.Sprint(w.own(bad)), "OOMKilled") })
 	w.finish(changes)
 	w.awaitEnd(200)
@@ -102,6 +103,17 @@ func TestStormUnderPublishedLimits(t *testing.T) {
 	assert.Equal(t, 201, counted, "only the failure has both a line and a thread")
 	assert.Equal(t, 200, w.named())
 	assert.LessOrEqual(t, w.slack.Refusals(), 5)
+}
+
+func TestStormOfFailuresIsSummedUpBeforeItsThreadsAreDone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, publishedLimits)
+	for i := range 150 {
+		w.change(fmt.Sprintf("service-%04d", i), 2).to(rollout.Failing)
+	}
+	w.shows(deploys, " failing · OOMKilled: container app exceeded 256Mi")
+	w.eventually("all to be named", func() bool { return w.named() == 150 })
+	assert.Less(t, len(w.slack.Threads(deploys)), 100)
 }
 
 func TestStormOfLongNamesNamesThemAll(t *testing.T) {

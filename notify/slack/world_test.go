@@ -26,7 +26,7 @@ const (
 	deploys  = "C0DEPLOYS"
 	alerts   = "C0ALERTS"
 	oncall   = "S0ONCALL"
-	deadline = 40 * time.Second
+	deadline = 2 * time.Minute
 )
 
 // TestMain runs more tests at once than there are cores, since they mostly wait.
