@@ -24,6 +24,8 @@ const (
 	// callTimeout is for a caller with no deadline.
 	callTimeout = 30 * time.Second
 	maxHandlers = 1024
+	// queue is the group among whose members requests are shared.
+	queue = "rollcall"
 )
 
 // Endpoint is a subject on which a Q is answered with an A. Each request goes to
@@ -66,7 +68,7 @@ func (e Endpoint[Q, A]) Call(ctx context.Context, b *Bus, q Q) (answer A, err er
 // a time, until ctx ends. The context of fn ends with ctx or the caller's deadline.
 func (e Endpoint[Q, A]) Serve(ctx context.Context, b *Bus, fn func(context.Context, Q) (A, error)) error {
 	slots := make(chan struct{}, maxHandlers)
-	subscription, err := b.link.QueueSubscribe(e.Subject, "rollcall", func(request *nats.Msg) {
+	subscription, err := b.link.QueueSubscribe(e.Subject, queue, func(request *nats.Msg) {
 		if request.Reply == "" {
 			return
 		}

@@ -84,8 +84,8 @@ func (b *Bus) eventBefore(ctx context.Context, w rollout.Workload, msg *nats.Raw
 	if err != nil {
 		return nil, err
 	}
-	defer r.discard()
-	batch, err := r.await(ctx, requestTimeout)
+	defer r.close()
+	batch, err := r.first(ctx, requestTimeout)
 	switch {
 	case err != nil:
 		return nil, err
@@ -94,5 +94,5 @@ func (b *Bus) eventBefore(ctx context.Context, w rollout.Workload, msg *nats.Raw
 	case batch[0].sequence != previous:
 		return nil, ErrNotFound
 	}
-	return &nats.RawStreamMsg{Subject: batch[0].Subject(), Sequence: previous, Header: batch[0].Headers(), Data: batch[0].Data()}, nil
+	return &nats.RawStreamMsg{Subject: batch[0].Subject, Sequence: previous, Header: batch[0].Header, Data: batch[0].Data}, nil
 }

@@ -43,7 +43,10 @@ func (b *Bus) openExternal(ctx context.Context, cfg *config.Config) error {
 	if b.link.ConnectedClusterName() != "" {
 		replicas = 3
 	}
-	return b.makeStreams(ctx, cfg.NATS.Retention, jetstream.FileStorage, cmp.Or(cfg.NATS.Replicas, replicas))
+	if err := b.makeStreams(ctx, cfg.NATS.Retention, jetstream.FileStorage, cmp.Or(cfg.NATS.Replicas, replicas)); err != nil {
+		return err
+	}
+	return b.openGate()
 }
 
 func (b *Bus) connectExternal(cfg config.NATS, options ...nats.Option) error {

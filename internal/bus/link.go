@@ -45,6 +45,7 @@ func (b *Bus) connect(url string, options ...nats.Option) (err error) {
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.IgnoreAuthErrorAbort(),
+		nats.SyncQueueLen(2 * maxBatch),
 		// A write that was reported as failed must not be sent after a reconnect.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(l.disconnected),
@@ -97,25 +98,27 @@ func (l *link) disconnected(_ *nats.Conn, err error) {
 	if err != nil {
 		l.log.Warn("lost the connection to NATS", "error", err)
 	}
+	l.interrupt(errDisconnected, func(string) bool { return true })
+}
+
+// interrupt ends the calls that wait on the chosen subjects.
+func (l *link) interrupt(cause error, chosen func(subject string) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for w := range l.waiting {
-		w.cancel(errDisconnected)
+		if chosen(w.subject) {
+			w.cancel(cause)
+		}
 	}
 }
 
 func (l *link) failed(_ *nats.Conn, _ *nats.Subscription, err error) {
 	l.log.Warn("NATS reported an error", "error", err)
-	if !errors.Is(err, nats.ErrPermissionViolation) {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for w := range l.waiting {
-		// The protocol names the subject only in the error's text.
-		if strings.Contains(err.Error(), "Publish to "+strconv.Quote(w.subject)) {
-			w.cancel(fmt.Errorf("%w: this NATS credential may not publish to %s", ErrDenied, w.subject))
-		}
+	// The protocol names the subject only in the error's text.
+	_, quoted, _ := strings.Cut(err.Error(), "Permissions Violation for Publish to ")
+	if forbidden, err := strconv.Unquote(quoted); err == nil {
+		denied := fmt.Errorf("%w: this NATS credential may not publish to %s", ErrDenied, forbidden)
+		l.interrupt(denied, func(subject string) bool { return subject == forbidden })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/rollcall/rollcall/rollout"
@@ -74,28 +75,28 @@ func (l Log[T]) Follow(ctx context.Context, durable string) (*Follower[T], error
 		return &Follower[T]{log: l, handled: head}, nil
 	}
 	f := &Follower[T]{log: l, durable: Key(durable)}
-	if _, err := f.consumer(ctx, head); err != nil {
+	if err := f.ensure(ctx, head); err != nil {
 		return nil, fmt.Errorf("follow %s as %s: %w", l.stream, durable, err)
 	}
 	return f, nil
 }
 
-// consumer finds the durable consumer, or creates it to start after a sequence.
-func (f *Follower[T]) consumer(ctx context.Context, after uint64) (jetstream.Consumer, error) {
+// ensure creates the durable consumer, if it is missing, to start after a sequence.
+func (f *Follower[T]) ensure(ctx context.Context, after uint64) error {
 	b := f.log.bus
 	ctx, done := b.link.guard(ctx, "", requestTimeout)
 	defer done()
-	consumer, err := b.js.Consumer(ctx, f.log.stream, f.durable)
+	_, err := b.js.Consumer(ctx, f.log.stream, f.durable)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		consumer, err = b.js.CreateConsumer(ctx, f.log.stream, jetstream.ConsumerConfig{
+		_, err = b.js.CreateConsumer(ctx, f.log.stream, jetstream.ConsumerConfig{
 			Durable: f.durable, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
 			AckPolicy: jetstream.AckAllPolicy, AckWait: requestTimeout,
 		})
 	}
 	if errors.Is(err, jetstream.ErrConsumerExists) { // another replica was quicker
-		consumer, err = b.js.Consumer(ctx, f.log.stream, f.durable)
+		return nil
 	}
-	return consumer, b.link.explain(ctx, err)
+	return b.link.explain(ctx, err)
 }
 
 // Run hands fn the entries in order, at least once, in batches of whatever is
@@ -111,10 +112,8 @@ func (f *Follower[T]) Run(ctx context.Context, fn func(ctx context.Context, batc
 		if err != nil {
 			return err
 		}
-		if f.durable == "" {
-			defer r.discard()
-		}
-		for err == nil {
+		defer r.close()
+		for err == nil && ctx.Err() == nil {
 			err = f.step(ctx, r, fn)
 		}
 		return err
@@ -130,8 +129,7 @@ func (f *Follower[T]) open(ctx context.Context) (*reader, error) {
 	if f.durable == "" {
 		return b.readFrom(ctx, f.log.stream, "", f.handled+1)
 	}
-	consumer, err := f.consumer(ctx, f.handled)
-	if err != nil {
+	if err := f.ensure(ctx, f.handled); err != nil {
 		return nil, err
 	}
 	// Left alone, JetStream would redeliver only after a wait, and behind later entries.
@@ -141,18 +139,18 @@ func (f *Follower[T]) open(ctx context.Context) (*reader, error) {
 	if err != nil {
 		return nil, b.link.explain(ctx, err)
 	}
-	return &reader{bus: b, consumer: consumer, pending: reset.NumPending}, nil
+	return b.newReader(reset.ConsumerInfo)
 }
 
 func (f *Follower[T]) step(ctx context.Context, r *reader, fn func(context.Context, []T) error) error {
 	b := f.log.bus
 	entries, err := r.next(ctx, longPull)
-	if err != nil || len(entries) == 0 {
+	if err != nil || len(entries) == 0 || ctx.Err() != nil {
 		return err
 	}
 	batch := make([]T, 0, len(entries))
 	for _, e := range entries {
-		switch v, err := decode[T](e.Subject(), e.Headers(), e.Data()); {
+		switch v, err := decode[T](e.Subject, e.Header, e.Data); {
 		case errors.Is(err, ErrNewerFormat):
 			return backoff.Permanent(err)
 		case err != nil:
@@ -173,5 +171,5 @@ func (f *Follower[T]) step(ctx context.Context, r *reader, fn func(context.Conte
 	// A batch that was finished during a clean stop is not repeated.
 	ctx, done := b.link.guard(context.WithoutCancel(ctx), "", requestTimeout)
 	defer done()
-	return b.link.explain(ctx, last.DoubleAck(ctx))
+	return b.link.explain(ctx, last.AckSync(nats.Context(ctx)))
 }

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -66,7 +67,8 @@ func (b *Bus) store(ctx context.Context, msg *nats.Msg, options ...jetstream.Pub
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("store %s: %w", msg.Subject, b.link.explain(ctx, err))
+		// JetStream does not answer a write that the disk refused.
+		return nil, fmt.Errorf("store %s: %w", msg.Subject, cmp.Or(b.Healthy(), b.link.explain(ctx, err)))
 	}
 	return ack, nil
 }
@@ -77,23 +79,25 @@ type conflict struct{ answer *jetstream.APIError }
 func (conflict) Error() string { return ErrConflict.Error() }
 func (conflict) Unwrap() error { return ErrConflict }
 
-// read makes one request for a stored message.
-func (b *Bus) read(ctx context.Context, stream string, get func(nats.JSOpt) (*nats.RawStreamMsg, error)) (*nats.RawStreamMsg, error) {
-	ctx, done := b.link.guard(ctx, "$JS.API.STREAM.MSG.GET."+stream, requestTimeout)
+// read makes one request for a stored message, on the subject api.
+func (b *Bus) read(ctx context.Context, api string, get func(nats.JSOpt) (*nats.RawStreamMsg, error)) (*nats.RawStreamMsg, error) {
+	ctx, done := b.link.guard(ctx, api, requestTimeout)
 	defer done()
 	msg, err := get(nats.Context(ctx))
 	if errors.Is(err, nats.ErrMsgNotFound) {
 		return nil, ErrNotFound
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", stream, b.link.explain(ctx, err))
+		return nil, fmt.Errorf("read from JetStream: %w", b.link.explain(ctx, err))
 	}
 	return msg, nil
 }
 
+const leaderGet = "$JS.API.STREAM.MSG.GET."
+
 // at reads a message from the stream's leader.
 func (b *Bus) at(ctx context.Context, stream string, sequence uint64) (*nats.RawStreamMsg, error) {
-	return b.read(ctx, stream, func(within nats.JSOpt) (*nats.RawStreamMsg, error) {
+	return b.read(ctx, leaderGet+stream, func(within nats.JSOpt) (*nats.RawStreamMsg, error) {
 		return b.messages.GetMsg(stream, sequence, within)
 	})
 }
@@ -102,11 +106,12 @@ func (b *Bus) at(ctx context.Context, stream string, sequence uint64) (*nats.Raw
 // Permissions cannot confine that request to a subject, so an agent makes a
 // direct get, which a replica that lags may answer.
 func (b *Bus) last(ctx context.Context, stream, subject string) (*nats.RawStreamMsg, error) {
-	return b.read(ctx, stream, func(within nats.JSOpt) (*nats.RawStreamMsg, error) {
-		if b.agentOf != "" {
-			return b.messages.GetLastMsg(stream, subject, within, nats.DirectGet())
-		}
-		return b.messages.GetLastMsg(stream, subject, within)
+	api, options := leaderGet+stream, []nats.JSOpt{}
+	if b.agentOf != "" {
+		api, options = "$JS.API.DIRECT.GET."+stream+"."+subject, append(options, nats.DirectGet())
+	}
+	return b.read(ctx, api, func(within nats.JSOpt) (*nats.RawStreamMsg, error) {
+		return b.messages.GetLastMsg(stream, subject, append(options, within)...)
 	})
 }
 

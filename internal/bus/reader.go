@@ -2,9 +2,12 @@ package bus
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -23,18 +26,36 @@ var errGap = errors.New("a message went astray")
 
 // entry is a message with its place in the stream.
 type entry struct {
-	jetstream.Msg
+	*nats.Msg
 	sequence uint64
 }
 
 // reader takes messages from a consumer in order, with none missing. After any
 // error it is spent, and the caller starts another from where it had got to.
+//
+// It makes its own pull requests, because the client's Fetch ends a batch that is
+// late just as it ends one that is complete.
 type reader struct {
-	bus       *Bus
-	consumer  jetstream.Consumer
+	link *link
+	// consumer is the stream and the name, as in a subject.
+	consumer  string
+	temporary bool
+	inbox     *nats.Subscription
 	delivered uint64
 	// pending is how many more messages there were at the last one.
 	pending uint64
+}
+
+// newReader reads a consumer that has delivered nothing since it was made or reset.
+func (b *Bus) newReader(info *jetstream.ConsumerInfo) (*reader, error) {
+	inbox, err := b.link.SubscribeSync(b.link.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	return &reader{
+		link: b.link, inbox: inbox, pending: info.NumPending,
+		consumer: info.Stream + "." + info.Name, temporary: info.Config.Durable == "",
+	}, nil
 }
 
 // readFrom starts a reader on a temporary consumer, which stores nothing on disk.
@@ -48,67 +69,76 @@ func (b *Bus) readFrom(ctx context.Context, stream, filter string, sequence uint
 	if err != nil {
 		return nil, b.link.explain(ctx, err)
 	}
-	return &reader{bus: b, consumer: consumer, pending: consumer.CachedInfo().NumPending}, nil
+	return b.newReader(consumer.CachedInfo())
 }
 
-// discard deletes a temporary consumer without waiting. If that fails, it expires.
-func (r *reader) discard() {
-	info := r.consumer.CachedInfo()
-	_ = r.bus.link.PublishRequest("$JS.API.CONSUMER.DELETE."+info.Stream+"."+info.Name, r.bus.link.NewInbox(), nil)
+// close withdraws any pull, and deletes a temporary consumer. If that fails, both expire.
+func (r *reader) close() {
+	_ = r.inbox.Unsubscribe()
+	if r.temporary {
+		_ = r.link.PublishRequest("$JS.API.CONSUMER.DELETE."+r.consumer, r.inbox.Subject, nil)
+	}
 }
 
 // next waits for one message and returns it with those that are ready behind
 // it. It returns none if none came within wait.
 func (r *reader) next(ctx context.Context, wait time.Duration) (batch []entry, err error) {
 	if r.pending == 0 {
-		if batch, err = r.await(ctx, wait); err != nil || r.pending == 0 {
+		if batch, err = r.first(ctx, wait); err != nil || r.pending == 0 {
 			return batch, err
 		}
 	}
-	asked := int(min(r.pending, uint64(maxBatch-len(batch))))
-	r.pending = 0
-	ready, err := r.consumer.FetchNoWait(asked)
+	rest, err := r.pull(ctx, server.JSApiConsumerGetNextRequest{Batch: int(min(r.pending, uint64(maxBatch-len(batch)))), NoWait: true})
 	if err != nil {
-		return nil, r.bus.link.explain(ctx, err)
+		return nil, err
 	}
-	return r.collect(ctx, batch, ready)
+	return append(batch, rest...), nil
 }
 
-func (r *reader) await(ctx context.Context, wait time.Duration) ([]entry, error) {
-	guarded, done := r.bus.link.guard(ctx, "", wait+requestTimeout)
+// first returns one message, or none if none came within wait.
+func (r *reader) first(ctx context.Context, wait time.Duration) ([]entry, error) {
+	return r.pull(ctx, server.JSApiConsumerGetNextRequest{Batch: 1, Expires: wait, Heartbeat: min(heartbeat, wait/3)})
+}
+
+func (r *reader) pull(ctx context.Context, request server.JSApiConsumerGetNextRequest) (batch []entry, err error) {
+	subject := "$JS.API.CONSUMER.MSG.NEXT." + r.consumer
+	ctx, done := r.link.guard(ctx, subject, 2*longPull)
 	defer done()
-	options := []jetstream.FetchOpt{jetstream.FetchMaxWait(wait)}
-	if wait > 2*heartbeat {
-		options = append(options, jetstream.FetchHeartbeat(heartbeat))
+	body, err := json.Marshal(request)
+	if err == nil {
+		err = r.link.PublishRequest(subject, r.inbox.Subject, body)
 	}
-	first, err := r.consumer.Fetch(1, options...)
-	if err != nil {
-		return nil, r.bus.link.explain(guarded, err)
+	for more := true; err == nil && more && len(batch) < request.Batch; {
+		batch, more, err = r.receive(ctx, batch)
 	}
-	return r.collect(guarded, nil, first)
+	return batch, r.link.explain(ctx, err)
 }
 
-func (r *reader) collect(ctx context.Context, batch []entry, fetched jetstream.MessageBatch) ([]entry, error) {
-	for messages := fetched.Messages(); ; {
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case msg, more := <-messages:
-			if !more {
-				if err := fetched.Error(); !errors.Is(err, nats.ErrTimeout) {
-					return batch, err
-				}
-				return batch, nil
-			}
-			meta, err := msg.Metadata()
-			if err != nil {
-				return nil, err
-			}
-			if r.delivered++; meta.Sequence.Consumer != r.delivered || meta.NumDelivered > 1 {
-				return nil, errGap
-			}
-			r.pending = meta.NumPending
-			batch = append(batch, entry{msg, meta.Sequence.Stream})
-		}
+// receive adds a message to batch, or takes the server's word on the pull.
+func (r *reader) receive(ctx context.Context, batch []entry) (_ []entry, more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := r.inbox.NextMsgWithContext(ctx)
+	if err != nil {
+		return nil, false, err
 	}
+	if msg.Reply == "" {
+		switch msg.Header.Get("Status") {
+		case "100": // a heartbeat
+			return batch, true, nil
+		case "404", "408": // nothing more is ready, or none came in time
+			r.pending = 0
+			return batch, false, nil
+		}
+		return nil, false, fmt.Errorf("the server ended a pull: %s", msg.Header.Get("Description"))
+	}
+	meta, err := msg.Metadata()
+	if err != nil {
+		return nil, false, err
+	}
+	if r.delivered++; meta.Sequence.Consumer != r.delivered || meta.NumDelivered > 1 {
+		return nil, false, errGap
+	}
+	r.pending = meta.NumPending
+	return append(batch, entry{msg, meta.Sequence.Stream}), true, nil
 }

@@ -23,7 +23,7 @@ func (k Bucket[T]) Each(ctx context.Context, fn func(key string, v T, revision u
 		return fn(key, *v, revision)
 	})
 	if r != nil {
-		r.discard()
+		r.close()
 	}
 	return err
 }
@@ -70,7 +70,7 @@ func (w *watch[T]) follow(ctx context.Context) error {
 	w.round++
 	r, err := w.catchUp(ctx, w.saw)
 	if r != nil {
-		defer r.discard()
+		defer r.close()
 	}
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (w *watch[T]) saw(key string, v *T, revision uint64) error {
 type visitor[T any] func(key string, v *T, revision uint64) error
 
 // catchUp visits what the bucket holds, as far as its leader had got at least.
-// The caller discards the reader, if there is one.
+// The caller closes the reader, if there is one.
 func (k Bucket[T]) catchUp(ctx context.Context, visit visitor[T]) (*reader, error) {
 	filter := k.root + ">"
 	head, err := k.bus.head(ctx, k.stream, filter)
@@ -146,14 +146,14 @@ func (k Bucket[T]) step(ctx context.Context, r *reader, wait time.Duration, visi
 	}
 	for _, e := range batch {
 		var value *T
-		if !deleted(e.Headers()) {
-			v, err := decode[T](e.Subject(), e.Headers(), e.Data())
+		if !deleted(e.Header) {
+			v, err := decode[T](e.Subject, e.Header, e.Data)
 			if err != nil {
 				return 0, unreadable{err}
 			}
 			value = &v
 		}
-		if err := visit(strings.TrimPrefix(e.Subject(), k.root), value, e.sequence); err != nil {
+		if err := visit(strings.TrimPrefix(e.Subject, k.root), value, e.sequence); err != nil {
 			return 0, err
 		}
 		last = e.sequence

@@ -21,8 +21,8 @@ const (
 	duplicateWindow = 2 * time.Minute
 	// maxSubscribers bounds the consumers that clients may keep on the embedded server.
 	maxSubscribers = 256
-	// storedPrefix leads the copy of each stored event that the embedded server
-	// passes to live subscribers, so that they never see a write that was refused.
+	// storedPrefix leads the copy of each stored event that is passed to live
+	// subscribers, so that they never see a write that was refused.
 	storedPrefix = "rollcall.stored."
 )
 
@@ -74,11 +74,11 @@ func (b *Bus) streams(retention config.Retention) []jetstream.StreamConfig {
 		MaxAge:      time.Duration(cmp.Or(retention.MaxAge, config.DefaultMaxAge)),
 		MaxBytes:    int64(cmp.Or(retention.MaxBytes, config.DefaultMaxBytes)),
 		DenyDelete:  true,
+		RePublish:   &jetstream.RePublish{Source: rollout.AllSubjects, Destination: storedPrefix + rollout.AllSubjects},
 	}
 	all := []jetstream.StreamConfig{news.config(), audit.config(), state.config(0)}
 	if b.Embedded() {
 		events.MaxConsumers = maxSubscribers
-		events.RePublish = &jetstream.RePublish{Source: rollout.AllSubjects, Destination: storedPrefix + rollout.AllSubjects}
 		return append(all, events)
 	}
 	events.AllowDirect = true

@@ -156,5 +156,8 @@ func (k *checker) schedule(at place, text, example string) {
 	}
 	schedule, err := cron.ParseStandard(text)
 	k.require(err == nil, at, "%s is not a cron schedule (%.100v); write it as %s", quote(text), err, example)
+	// The parser takes any interval below a second, even a negative one, for a second.
+	interval, notInterval := time.ParseDuration(strings.TrimPrefix(text, "@every "))
+	k.require(notInterval != nil || interval >= time.Second, at, "%s would come round every second; write it as %s", quote(text), example)
 	k.require(err != nil || !schedule.Next(time.Now()).IsZero(), at, "%s never comes round; check its day and month", quote(text))
 }

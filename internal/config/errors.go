@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -33,7 +34,14 @@ func (p place) String() string {
 // errorOn returns the one line of every error: FILE:LINE: cause; remedy.
 func (c *Config) errorOn(line int, format string, args ...any) error {
 	text := strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
-	return fmt.Errorf("%s:%d: %s", c.File, max(line, 1), text)
+	return fmt.Errorf("%s:%d: %s", c.File, max(line, 1), strings.Map(printable, text))
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return unicode.ReplacementChar
 }
 
 // errorAt is errorOn for the line of a place, or of the nearest one around it that was written.
