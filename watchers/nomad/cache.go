@@ -4,6 +4,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
 )
 
@@ -28,6 +29,7 @@ type entry struct {
 // settled is a job whose latest rollout has ended.
 type settled struct {
 	revision uint64
+	state    rollout.State
 	outline
 }
 
@@ -84,7 +86,7 @@ func (c *cache) recall(name jobName, known watchers.Known) (*entry, entry) {
 		return &entry{}, entry{}
 	}
 	e.quiet = e.settled != nil && e.settled.version.Life == known.Life && revisionName(e.settled.revision) == known.Key &&
-		known.State.Final() && known.Described && !known.Probation
+		known.State.Final() && !known.State.CanBecome(e.settled.state) && known.Described && !known.Probation
 	return e, *e
 }
 

@@ -137,8 +137,7 @@ func (p *platform) readRun(ctx context.Context, w rollout.Workload, revision str
 		known.Content = next.first().content
 	}
 	r := s.runOnRecord(known)
-	p.readAsides(ctx, nameOf(w), &s, known, time.Now())
-	r.checks = s.checks
+	r.checks = p.readChecks(ctx, nameOf(w), r, time.Now())
 	return r, nil
 }
 

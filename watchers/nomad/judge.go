@@ -14,15 +14,19 @@ import (
 	"github.com/rollcall/rollcall/watchers"
 )
 
-// regionPoll is how often other regions are read, whose events are not on this one's stream.
-const regionPoll = 5 * time.Second
+const (
+	// regionPoll is how often other regions are read, whose events are not on this one's stream.
+	regionPoll = 5 * time.Second
+	// longAgo is the age at which a version found with some unhealthy allocations is no longer a rollout in flight.
+	longAgo = time.Hour
+)
 
 // judge finds the rollouts in a snapshot. It does no I/O, and always gives a
 // verdict on the current one.
 func judge(s snapshot, known watchers.Known, now time.Time) watchers.Observation {
 	o := s.head().observation()
 	runs := s.runs(known)
-	firstSight := !slices.ContainsFunc(runs, (*run).onRecord)
+	firstSight := runs[len(runs)-1].firstSight()
 	for _, r := range runs {
 		if !firstSight && !r.onRecord() && !r.followsKnown {
 			continue
@@ -57,6 +61,9 @@ func (c *clock) lookAgainIn(d time.Duration) { c.reached(c.now.Add(d)) }
 
 func (r *run) onRecord() bool { return r.known.Key != "" }
 
+// firstSight reports, for the current run, that nothing of the job's present life is on record.
+func (r *run) firstSight() bool { return !r.onRecord() && !r.followsKnown }
+
 func (r *run) needsDescription() bool { return !r.known.Described }
 
 func (r *run) verdict(c *clock) watchers.Verdict {
@@ -73,8 +80,7 @@ func (r *run) verdict(c *clock) watchers.Verdict {
 	fault := r.cause(slots, v.Progress.Desired)
 	switch {
 	case r.succeeded(d):
-		v.State = rollout.Succeeded
-		v.Unproven = v.Progress.Desired == 0 || r.current && !r.onRecord() && !r.followsKnown && fault != nil
+		v.State, v.Unproven = rollout.Succeeded, r.unproven(d, v.Progress, fault)
 		if r.known.Probation && r.current {
 			v.Relapse = relapse(slots)
 		}
@@ -92,7 +98,7 @@ func (r *run) verdict(c *clock) watchers.Verdict {
 		v.State, v.Cause = rollout.Cancelled, &rollout.Cause{Reason: "Cancelled", Message: "the multiregion deployment was cancelled"}
 	default:
 		v.Cause = fault
-		r.judgeByAllocations(&v, slots)
+		r.judgeByAllocations(&v, slots, c)
 	}
 	if v.Cause != nil && !v.State.Final() {
 		v.State = rollout.Failing
@@ -114,6 +120,14 @@ func (r *run) succeeded(d *api.Deployment) bool {
 	// revert is born stable, so there it proves nothing.
 	_, automatic := r.reverts()
 	return d == nil && r.first().stable && !automatic && (!r.current || r.head().stopped)
+}
+
+// unproven reports whether a success says nothing of the version's health.
+func (r *run) unproven(d *api.Deployment, p rollout.Progress, fault *rollout.Cause) bool {
+	if d != nil && proven(d) || d == nil && r.first().stable {
+		return r.current && r.firstSight() && fault != nil
+	}
+	return p.Desired == 0 || p.Ready < p.Desired
 }
 
 // lastFault is what was wrong with a run that has ended, when its allocations no longer show it.
@@ -239,57 +253,14 @@ func (v version) autoPromotes() bool {
 }
 
 // judgeByAllocations judges a version that has no deployment, or none yet.
-func (r *run) judgeByAllocations(v *watchers.Verdict, slots []slot) {
+func (r *run) judgeByAllocations(v *watchers.Verdict, slots []slot, c *clock) {
 	v.NoDeadline = true
 	v.Progress = r.progress(nil, slots)
-	scheduling := slices.ContainsFunc(r.evaluations, func(e *api.Evaluation) bool {
-		return e.Status == api.EvalStatusPending && e.WaitUntil.IsZero()
-	})
-	if p := v.Progress; !scheduling && v.Cause == nil && p.Ready >= p.Desired && p.Old == 0 {
+	switch p := v.Progress; {
+	case r.scheduling() || p.Old > 0:
+	case v.Cause == nil && p.Ready >= p.Desired:
 		v.State, v.Unproven = rollout.Succeeded, p.Desired == 0
+	case r.firstSight() && p.Ready > 0 && !v.StartedAt.IsZero() && c.now.Sub(v.StartedAt) > longAgo:
+		v.State, v.Cause, v.Unproven = rollout.Succeeded, nil, true
 	}
-}
-
-// progress takes a deployment's counts, and counts allocations for the groups that it leaves out.
-func (r *run) progress(d *api.Deployment, slots []slot) rollout.Progress {
-	head := r.head()
-	groups := map[string]*rollout.Group{}
-	for name, g := range head.groups {
-		groups[name] = &rollout.Group{Name: name, Desired: g.count}
-		if head.system {
-			groups[name].Desired = 0
-		}
-	}
-	for _, s := range slots {
-		g := groups[s.allocation.TaskGroup]
-		if g == nil || !s.wanted() {
-			continue
-		}
-		g.Placed++
-		if head.system {
-			g.Desired++
-		}
-		if s.fault != nil {
-			g.Unhealthy++
-		} else if s.ready {
-			g.Healthy++
-		}
-	}
-	for name, g := range value(d).TaskGroups {
-		groups[name] = &rollout.Group{
-			Name: name, AutoRevert: g.AutoRevert, Promoted: g.Promoted, Desired: g.DesiredTotal, Canaries: g.DesiredCanaries,
-			Placed: g.PlacedAllocs, Healthy: g.HealthyAllocs, Unhealthy: g.UnhealthyAllocs, Deadline: g.RequireProgressBy.UTC(),
-		}
-	}
-	p := rollout.Progress{Unit: unit, Old: r.old, Regions: r.regions}
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		g := *groups[name]
-		p.Groups = append(p.Groups, g)
-		// A replacement for a failed allocation is one more placement.
-		p.Desired, p.Updated, p.Ready = p.Desired+g.Desired, p.Updated+min(g.Placed, g.Desired), p.Ready+min(g.Healthy, g.Desired)
-	}
-	if head.system && d == nil {
-		p.Desired += p.Old
-	}
-	return p
 }

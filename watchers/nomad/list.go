@@ -23,6 +23,9 @@ type (
 	}
 )
 
+// endings are the statuses after which only a new job version brings news.
+var endings = map[string]rollout.State{api.DeploymentStatusSuccessful: rollout.Succeeded, api.DeploymentStatusFailed: rollout.Failed}
+
 // list reads every scope with two requests each, however many jobs there are.
 func (p *platform) list(ctx context.Context, sink watchers.Sink, followed func(namespace string) bool) error {
 	namespaces := p.namespaces
@@ -52,10 +55,10 @@ func (p *platform) listScope(ctx context.Context, sink watchers.Sink, scope watc
 		job   jobName
 		index uint64
 	}
-	ended := map[spec]uint64{}
+	ended := map[spec]settled{}
 	for _, d := range deployments {
-		if d.Status == api.DeploymentStatusSuccessful || d.Status == api.DeploymentStatusFailed {
-			ended[spec{jobName{d.Namespace, d.JobID}, d.JobSpecModifyIndex}] = d.JobVersion
+		if state, ok := endings[d.Status]; ok {
+			ended[spec{jobName{d.Namespace, d.JobID}, d.JobSpecModifyIndex}] = settled{revision: d.JobVersion, state: state}
 		}
 	}
 
@@ -68,8 +71,9 @@ func (p *platform) listScope(ctx context.Context, sink watchers.Sink, scope watc
 		name := jobName{job.Namespace, job.ID}
 		e := entry{specIndex: job.JobModifyIndex}
 		// If this version also began the rollout on record, nothing more needs reading.
-		if number, ok := ended[spec{name, job.JobModifyIndex}]; ok {
-			e.settled = &settled{revision: number, outline: outlineOf(name, job.CreateIndex, number, job.Meta, p.labelKeys)}
+		if s, ok := ended[spec{name, job.JobModifyIndex}]; ok {
+			s.outline = outlineOf(name, job.CreateIndex, s.revision, job.Meta, p.labelKeys)
+			e.settled = &s
 		}
 		listed[name] = e
 		workloads = append(workloads, p.workload(name))

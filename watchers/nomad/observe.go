@@ -7,20 +7,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
-)
-
-const (
-	// asideTimeout bounds a request to a node or another region, which must not hold up a verdict.
-	asideTimeout = time.Second
-	// maxChecked is how many allocations have their health checks read at one look.
-	maxChecked = maxRequests
 )
 
 // Observe implements watchers.Platform.
@@ -41,9 +33,12 @@ func (p *platform) Observe(ctx context.Context, w rollout.Workload, known watche
 	now := time.Now()
 	p.readAsides(ctx, name, &s, known, now)
 	o := judge(s, known, now)
-	if last := o.Verdicts[len(o.Verdicts)-1]; last.State.Final() {
+	// Scaling makes a new deployment, which can still prove a failed or untried specification.
+	last := o.Verdicts[len(o.Verdicts)-1]
+	retried := (last.State == rollout.Failed || last.Unproven) && s.moving()
+	if last.State.Final() && !retried {
 		revision, _ := parseRevision(last.Revision)
-		p.jobs.remember(e, nil, &settled{revision: revision, outline: s.head().outline})
+		p.jobs.remember(e, nil, &settled{revision: revision, state: last.State, outline: s.head().outline})
 	} else {
 		p.jobs.remember(e, s.versions, nil)
 	}
@@ -134,62 +129,4 @@ func (p *platform) readVersions(ctx context.Context, name jobName) ([]version, e
 		return nil, err
 	}
 	return summarize(jobs, p.labelKeys)
-}
-
-// readAsides adds what only improves a verdict, so it gives up on any of it quickly.
-func (p *platform) readAsides(ctx context.Context, name jobName, s *snapshot, known watchers.Known, now time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
-	defer cancel()
-	var (
-		wg sync.WaitGroup
-		mu sync.Mutex
-	)
-	runs := s.runs(known)
-	current := runs[len(runs)-1]
-
-	s.checks = map[string]api.AllocCheckStatuses{}
-	unready := current.awaitingChecks(now)
-	for _, id := range unready[:min(len(unready), maxChecked)] {
-		wg.Go(func() {
-			checks, _ := p.requests.Allocations().Checks(id, p.query(ctx, name.namespace))
-			mu.Lock()
-			defer mu.Unlock()
-			s.checks[id] = checks
-		})
-	}
-
-	s.signatures = map[uint64]signature{}
-	for _, r := range runs {
-		// At first sight only what is in flight is announced.
-		if r.number > 0 && r.needsDescription() && (r.followsKnown || r.current && !r.first().stable) {
-			wg.Go(func() {
-				submission, _, _ := p.requests.Jobs().Submission(name.id, int(r.number), p.query(ctx, name.namespace))
-				mu.Lock()
-				defer mu.Unlock()
-				s.signatures[r.number] = signatureIn(submission, r.number)
-			})
-		}
-	}
-
-	if d := current.deployment(); d != nil && d.IsMultiregion {
-		s.regions = make([]rollout.Region, len(s.head().regions))
-		for i, region := range s.head().regions {
-			wg.Go(func() { s.regions[i] = p.readRegion(ctx, name, region, d.JobVersion) })
-		}
-	}
-	wg.Wait()
-}
-
-// readRegion finds a region's share of a multiregion deployment, which has the same job version in all.
-func (p *platform) readRegion(ctx context.Context, name jobName, region string, number uint64) rollout.Region {
-	q := p.query(ctx, name.namespace)
-	q.Region = region
-	deployments, err := p.readDeployments(name, q)
-	if err != nil {
-		return rollout.Region{Name: region, Status: "unreachable"}
-	}
-	if d := (snapshot{deployments: deployments}).deploymentOf(number); d != nil {
-		return rollout.Region{Name: region, PlatformID: d.ID, Status: d.Status}
-	}
-	return rollout.Region{Name: region, Status: api.DeploymentStatusPending}
 }

@@ -37,6 +37,17 @@ func (s snapshot) deploymentOf(number uint64) *api.Deployment {
 	return nil
 }
 
+// scheduling reports whether Nomad has yet to act on what it knows of the job.
+func (s snapshot) scheduling() bool {
+	return slices.ContainsFunc(s.evaluations, func(e *api.Evaluation) bool { return e.Status == api.EvalStatusPending && e.WaitUntil.IsZero() })
+}
+
+// moving reports whether the latest version has a deployment in progress, or may be about to.
+func (s snapshot) moving() bool {
+	d := s.deploymentOf(s.head().number)
+	return active(d) || d == nil && s.scheduling()
+}
+
 // outdated reports signs of a version that is newer than the snapshot's.
 func (s snapshot) outdated() bool {
 	head := s.head()

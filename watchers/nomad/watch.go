@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/rollcall/rollcall/watchers"
 )
@@ -86,16 +87,16 @@ func (p *platform) session(ctx context.Context, sink watchers.Sink) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	streams, followed, err := p.subscribe(ctx, visible)
+	sub, err := p.subscribe(ctx, visible)
 	if err != nil {
 		return err
 	}
 	hints := make(chan hint, 256)
-	for _, s := range streams {
+	for _, s := range sub.streams {
 		group.Go(func() error { return s.forward(ctx, hints, p.pace.silence) })
 	}
-	group.Go(func() error { return p.awaitNamespaces(ctx, visible, index) })
-	group.Go(func() error { return p.follow(ctx, sink, followed, hints) })
+	group.Go(func() error { return p.awaitNamespaces(ctx, sub, visible, index) })
+	group.Go(func() error { return p.follow(ctx, sink, sub.covers, hints) })
 	return group.Wait()
 }
 
@@ -117,28 +118,39 @@ func (p *platform) follow(ctx context.Context, sink watchers.Sink, followed func
 	return err
 }
 
+// subscription is a session's streams.
+type subscription struct {
+	streams []*stream
+	// namespaces is empty for all.
+	namespaces []string
+	// wildcard is true for one stream that carries every namespace.
+	wildcard bool
+}
+
+func (s subscription) covers(namespace string) bool {
+	return len(s.namespaces) == 0 || slices.Contains(s.namespaces, namespace)
+}
+
 // subscribe opens one stream for all namespaces, or one for each where Nomad
 // denies that: it does unless the token may read every namespace that exists.
 // The streams close when ctx ends.
-func (p *platform) subscribe(ctx context.Context, visible []string) ([]*stream, func(namespace string) bool, error) {
-	namespaces := p.namespaces
-	followed := func(namespace string) bool { return len(namespaces) == 0 || slices.Contains(namespaces, namespace) }
-	if len(namespaces) == 0 || len(namespaces) > maxStreams {
+func (p *platform) subscribe(ctx context.Context, visible []string) (subscription, error) {
+	if len(p.namespaces) == 0 || len(p.namespaces) > maxStreams {
 		patience := p.pace.glance
 		if len(visible) > maxStreams {
 			patience = p.pace.greeting
 		}
 		s, err := p.openStream(ctx, api.AllNamespacesNamespace, patience)
 		if !errors.Is(err, errNoGreeting) {
-			return []*stream{s}, followed, err
+			return subscription{streams: []*stream{s}, namespaces: p.namespaces, wildcard: true}, err
 		}
 	}
 	namespaces, err := p.readable(ctx, visible)
 	if err != nil {
-		return nil, nil, err
+		return subscription{}, err
 	}
 	if len(namespaces) > maxStreams {
-		return nil, nil, fmt.Errorf("a Nomad token that is limited to some namespaces can follow %d of them, not %d: grant %s in namespace \"*\", or list fewer namespaces", maxStreams, len(namespaces), readJob)
+		return subscription{}, fmt.Errorf("a Nomad token that is limited to some namespaces can follow %d of them, not %d: grant %s in namespace \"*\", or list fewer namespaces", maxStreams, len(namespaces), readJob)
 	}
 	streams := make([]*stream, len(namespaces))
 	var group errgroup.Group
@@ -150,7 +162,7 @@ func (p *platform) subscribe(ctx context.Context, visible []string) ([]*stream, 
 			return err
 		})
 	}
-	return streams, followed, group.Wait()
+	return subscription{streams: streams, namespaces: namespaces}, group.Wait()
 }
 
 // readable returns the configured namespaces if the token may watch them all.
@@ -208,15 +220,23 @@ func (p *platform) visibleNamespaces(ctx context.Context, index uint64) ([]strin
 	return names, max(meta.LastIndex, 1), nil
 }
 
-// awaitNamespaces returns when the visible namespaces change. It also notices a
+// awaitNamespaces returns when the namespaces have outgrown sub. It also notices a
 // revoked token or a dead link sooner than a missed heartbeat would.
-func (p *platform) awaitNamespaces(ctx context.Context, visible []string, index uint64) error {
+func (p *platform) awaitNamespaces(ctx context.Context, sub subscription, visible []string, index uint64) error {
+	// The limit only matters behind a proxy that answers blocking queries at once.
+	limit := rate.NewLimiter(rate.Every(time.Second), 5)
 	for {
+		select {
+		case <-time.After(limit.Reserve().Delay()):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		names, next, err := p.visibleNamespaces(ctx, index)
 		if err != nil {
 			return err
 		}
-		if !slices.Equal(names, visible) {
+		// Even a namespace that the token cannot see ends its right to a wildcard stream.
+		if sub.wildcard && next != index || len(p.namespaces) == 0 && !slices.Equal(names, visible) {
 			return errNamespacesChanged
 		}
 		index = next
