@@ -83,8 +83,13 @@ func TestRollback(t *testing.T) {
 		assert.Equal(r, desired, v.Progress.Ready)
 		assert.Equal(r, rollout.Origin{Actor: "oncall", Tool: "rollcall", Note: "rollback to revision 1 by oncall with rollcall"}, v.Description.Origin)
 
+		// Neither a revision that goes unseen nor the one after it inherits the credit.
+		r.stop()
 		r.release(s, "web:v4")
-		next := r.await("4", rollout.Succeeded).Description.Origin
+		r.ok(s.WaitRolledOut(r.Context()))
+		r.release(s, "web:v5-hold")
+		next := r.watch().await("5", rollout.Progressing).Description.Origin
+		assert.Zero(r, r.await("4", rollout.Succeeded).Description.Origin)
 		assert.Equal(r, rollout.Origin{Tool: next.Tool}, next)
 		assert.NotEqual(r, fieldManager, next.Tool)
 	})

@@ -124,7 +124,8 @@ func (p *platform) plan(ctx context.Context, s *state, a watchers.Action, g guar
 	ids := append(strings.Fields(s.meta.GetAnnotations()[actionsAnnotation]), g.ID)
 	annotations := map[string]string{actionsAnnotation: strings.Join(ids[max(len(ids)-actionsKept, 0):], " ")}
 	credit := func(t template, cause string) {
-		annotations[templateAnnotation], annotations[actorAnnotation], annotations[causeAnnotation] = t.id(), by, cause+" by "+by+" with rollcall"
+		annotations[templateAnnotation] = t.id() + " " + by
+		annotations[actorAnnotation], annotations[causeAnnotation] = by, cause+" by "+by+causeSuffix
 	}
 	switch a.Verb {
 	case watchers.Rollback:

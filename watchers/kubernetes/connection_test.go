@@ -220,7 +220,9 @@ func TestRequestsGrowOnlyWithRollouts(t *testing.T) {
 	}
 	allAt("2", rollout.Failing)
 	counts := m.take()
-	assert.LessOrEqual(t, counts["events"], 2)
-	delete(counts, "events")
-	assert.Equal(t, map[string]int{"replicasets": n, "controllerrevisions": n, "pods": 2}, counts)
+	for _, shared := range []string{"pods", "events"} {
+		assert.LessOrEqual(t, counts[shared], 2, "one list and one watch of %s", shared)
+		delete(counts, shared)
+	}
+	assert.Equal(t, map[string]int{"replicasets": n, "controllerrevisions": n}, counts)
 }

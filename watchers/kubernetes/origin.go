@@ -19,8 +19,9 @@ const (
 	fieldManager    = "rollcall"
 	causeAnnotation = "kubernetes.io/change-cause"
 	actorAnnotation = ownPrefix + "actor"
-	// templateAnnotation holds the id of the template that rollcall last wrote.
+	// templateAnnotation holds the id of the template that rollcall last wrote, and for whom.
 	templateAnnotation = ownPrefix + "template"
+	causeSuffix        = " with rollcall"
 	maxNote            = 500
 )
 
@@ -39,6 +40,17 @@ func notesIn(annotations map[string]string) (found notes) {
 	return found
 }
 
+// notesOn returns an object's notes, without those that rollcall wrote for another template than t.
+func notesOn(m metav1.Object, t template) notes {
+	found := notesIn(m.GetAnnotations())
+	if id, actor, ok := strings.Cut(m.GetAnnotations()[templateAnnotation], " "); ok && id != t.id() {
+		maps.DeleteFunc(found, func(key, value string) bool {
+			return key == actorAnnotation && value == actor || key == causeAnnotation && strings.HasSuffix(value, causeSuffix)
+		})
+	}
+	return found
+}
+
 // authorship is what a workload says of who wrote its template.
 type authorship struct {
 	// tool is the field manager that last wrote to the template, and at is when it last wrote anything.
@@ -50,7 +62,7 @@ type authorship struct {
 }
 
 func authorshipOf(m metav1.Object, spec corev1.PodTemplateSpec, t template) authorship {
-	a := authorship{notes: notesIn(m.GetAnnotations()), templateNotes: notesIn(spec.Annotations), owner: ownerOf(m)}
+	a := authorship{notes: notesOn(m, t), templateNotes: notesIn(spec.Annotations), owner: ownerOf(m)}
 	size := 0
 	for _, entry := range m.GetManagedFields() {
 		if entry.Subresource != "" || entry.Time == nil || entry.FieldsV1 == nil {
@@ -59,9 +71,8 @@ func authorshipOf(m metav1.Object, spec corev1.PodTemplateSpec, t template) auth
 		fields := entry.FieldsV1.GetRawString()
 		wrote := strings.Contains(fields, `"f:template"`)
 		if entry.Manager == fieldManager {
-			if wrote = m.GetAnnotations()[templateAnnotation] == t.id(); !wrote {
-				maps.DeleteFunc(a.notes, func(key, _ string) bool { return strings.Contains(fields, `"f:`+key+`"`) })
-			}
+			// A rollback that only removes fields leaves rollcall owning none of the template.
+			wrote = strings.HasPrefix(m.GetAnnotations()[templateAnnotation], t.id())
 		}
 		// Times are whole seconds. Within one, a small edit most likely followed the large one.
 		if wrote && (entry.Time.After(a.at) || entry.Time.Time.Equal(a.at) && a.tool != fieldManager && (len(fields) < size || entry.Manager == fieldManager)) {

@@ -54,7 +54,7 @@ type source struct {
 
 func trimRevision(object runtime.Object) source {
 	m := object.(metav1.Object)
-	s := source{revision: revision{name: m.GetName(), owner: controllerOf(m), created: m.GetCreationTimestamp().Time, notes: notesIn(m.GetAnnotations())}}
+	s := source{revision: revision{name: m.GetName(), owner: controllerOf(m), created: m.GetCreationTimestamp().Time}}
 	switch o := object.(type) {
 	case *appsv1.ReplicaSet:
 		s.spec = o.Spec.Template
@@ -78,6 +78,7 @@ func trimRevision(object runtime.Object) source {
 		s.hash = cmp.Or(o.Labels[appsv1.ControllerRevisionHashLabelKey], o.Name)
 	}
 	s.template, s.templateNotes = summarise(s.owner, s.spec), notesIn(s.spec.Annotations)
+	s.notes = notesOn(m, s.template)
 	return s
 }
 
