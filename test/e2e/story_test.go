@@ -114,7 +114,7 @@ func TestWithNoSlackTheTerminalTellsTheStory(t *testing.T) {
 		return nil
 	})
 	w.shows(w.Log(), "SLACK_BOT_TOKEN", "web is failing", "v1 → v2-crash")
-	require.NotContains(t, w.Log(), "revision 1 ·", "history was announced")
+	require.NotContains(t, w.Log(), "web succeeded", "history was announced")
 }
 
 func TestFirstStartPicksUpOnlyWhatIsInFlight(t *testing.T) {
