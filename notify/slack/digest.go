@@ -99,7 +99,7 @@ func digestMessage(members map[string]member) view.Message {
 		}
 		counts[g.words()] += len(g.members)
 	}
-	title := view.Line{view.Text("🌊 "), view.Bold(fmt.Sprintf("%d rollouts at once", len(members)))}
+	title := view.Line{view.Text("🌊 "), view.Bold(story.Count(len(members), "rollout") + " at once")}
 	for _, words := range order {
 		title = append(title, view.Textf(" · %d %s", counts[words], words))
 	}

@@ -10,7 +10,7 @@ import (
 const (
 	// stormSize is how many rollouts may wait for a root in one channel. Above it they fold into a digest.
 	stormSize = 20
-	// A storm lasts until nothing has folded for stormLull. Until then no more
+	// A storm lasts until its channel has kept up for stormLull. Until then no more
 	// may wait than can be posted at once, so that its tail is named promptly too.
 	stormLull = 30 * time.Second
 	// A storm of up to namedStorm rollouts gets as many digests as naming them takes.
@@ -35,7 +35,7 @@ func (s *session) foldStorms(ctx context.Context, now time.Time) error {
 	for _, d := range s.docs {
 		for _, t := range d.Threads {
 			for _, p := range t.Posts {
-				if len(t.Rollouts) > 0 && !p.started() && p.Digest == "" {
+				if len(t.Rollouts) > 0 && !p.started() && t.owesPost(p) {
 					waiting[s.address(p)] = append(waiting[s.address(p)], task{doc: d, thread: t, post: p, since: p.Since})
 				}
 			}
@@ -61,6 +61,8 @@ func (s *session) foldStorm(ctx context.Context, st *storm, waiting []task, now 
 	if d := s.docs[st.digest]; !raging && (d == nil || len(d.Threads) == 0 || d.Threads[0].Posts[0].started()) {
 		*st = storm{}
 	}
+	// Failures that a digest lists already still wait for their roots, and hold up the rest.
+	waiting = slices.DeleteFunc(waiting, func(w task) bool { return w.post.Digest != "" })
 	st.at, st.folded = now, st.folded+len(waiting)
 	slices.SortFunc(waiting, byPriority)
 	for _, w := range waiting {

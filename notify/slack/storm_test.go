@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	digestTitle = regexp.MustCompile(`^🌊 (\d+) rollouts at once(.*)`)
+	digestTitle = regexp.MustCompile(`^🌊 (\d+) rollouts? at once(.*)`)
 	service     = regexp.MustCompile(`service-\d{4}`)
 )
 
@@ -112,7 +112,8 @@ func TestStormOfFailuresIsSummedUpBeforeItsThreadsAreDone(t *testing.T) {
 		w.change(fmt.Sprintf("service-%04d", i), 2).to(rollout.Failing)
 	}
 	w.shows(deploys, " failing · OOMKilled: container app exceeded 256Mi")
-	w.eventually("all to be named", func() bool { return w.named() == 150 })
+	w.change("service-0150", 2).to(rollout.Progressing) // too few to fold, but behind them all
+	w.eventually("all to be named", func() bool { return w.named() == 151 })
 	assert.Less(t, len(w.slack.Threads(deploys)), 100)
 }
 
