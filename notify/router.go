@@ -172,7 +172,7 @@ func (d *Destinations) because(format string, args ...any) {
 }
 
 var (
-	channelID   = regexp.MustCompile(`^[CGD][A-Z0-9]{2,30}$`)
+	channelID   = regexp.MustCompile(`^[CGD][A-Z0-9_]+$`)
 	channelName = regexp.MustCompile(`^#[\p{L}\p{M}\p{N}._-]{1,80}$`)
 )
 

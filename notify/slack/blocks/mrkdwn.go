@@ -25,8 +25,8 @@ var (
 	// An underscore inside a word starts no italics, and names are full of them.
 	openingUnderscore = regexp.MustCompile(`(^|[^\p{L}\p{N}_])_+`)
 
-	userID  = regexp.MustCompile(`^[UW][A-Z0-9]{1,30}$`)
-	groupID = regexp.MustCompile(`^S[A-Z0-9]{1,30}$`)
+	userID  = regexp.MustCompile(`^[UW][A-Z0-9_]{1,60}$`)
+	groupID = regexp.MustCompile(`^S[A-Z0-9_]{1,60}$`)
 )
 
 // mrkdwn draws a line in at most limit characters, never cutting through markup.
