@@ -108,7 +108,7 @@ func unhealthy(a *api.AllocationListStub) bool {
 // an exit after Nomad asked for one is no fault.
 func lastFault(name string, task *api.TaskState, g group, since time.Time, c *clock) (last *fault) {
 	asked, crashes := false, 0
-	for i, e := range task.Events {
+	for i, e := range untilStopped(task.Events) {
 		var f *fault
 		later := task.Events[i+1:]
 		switch e.Type {
@@ -163,6 +163,21 @@ func lastFault(name string, task *api.TaskState, g group, since time.Time, c *cl
 		last = f
 	}
 	return last
+}
+
+// untilStopped drops what follows Nomad's order to stop for good. A task that was
+// still being set up then can yet start and be killed, or fail to start.
+func untilStopped(events []*api.TaskEvent) []*api.TaskEvent {
+	end := len(events)
+	for i, e := range slices.Backward(events) {
+		if e.Type == api.TaskRestarting {
+			break
+		}
+		if e.Type == api.TaskKilling {
+			end = i + 1
+		}
+	}
+	return events[:end]
 }
 
 // stillWaiting reports whether the events after a template's complaint show no progress.

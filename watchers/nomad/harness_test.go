@@ -45,6 +45,9 @@ func TestMain(m *testing.M) {
 	os.Args = slices.Insert(os.Args, 1, "-test.parallel=6")
 	code := m.Run()
 	if shared != nil {
+		if code != 0 {
+			fmt.Fprintf(os.Stderr, "Nomad's log ends:\n%s\n", shared.LogTail())
+		}
 		if err := shared.Stop(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			code = 1
@@ -143,6 +146,7 @@ func follow(t *testing.T, p *platform) *follower {
 
 func (f *follower) start() {
 	ctx, cancel := context.WithCancel(context.Background())
+	f.locked(func() { clear(f.due) })
 	var wg sync.WaitGroup
 	f.stop = func() {
 		cancel()
@@ -206,7 +210,11 @@ func (f *follower) drain(ctx context.Context) {
 			f.locked(func() { f.record(w.Name).take(o) })
 		}
 		if !o.LookAgain.IsZero() {
-			time.AfterFunc(time.Until(o.LookAgain), func() { f.Changed(w) })
+			time.AfterFunc(time.Until(o.LookAgain), func() {
+				if ctx.Err() == nil {
+					f.Changed(w)
+				}
+			})
 		}
 	}
 }
@@ -331,8 +339,6 @@ func (s *scene) service(id string, count int, script nomadtest.Script) *api.Job 
 		// However late the exit is reported, the task must not pass for healthy.
 		job.TaskGroups[0].Update.MinHealthyTime = new(time.Minute)
 	}
-	// Nomad gives up on a deployment at once if it may not reschedule.
-	job.TaskGroups[0].ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true), DelayFunction: new("constant"), Delay: new(time.Hour)}
 	task := job.TaskGroups[0].Tasks[0]
 	task.Env = map[string]string{"TOKEN": marker}
 	task.Templates = []*api.Template{{DestPath: new("local/config"), EmbeddedTmpl: new(marker)}}
