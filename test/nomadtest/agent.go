@@ -135,6 +135,9 @@ func (a *Agent) Stop() error {
 	return os.RemoveAll(a.dir)
 }
 
+// LogTail returns the last lines of the agent's log, which show why if it has died.
+func (a *Agent) LogTail() string { return a.process.LogTail() }
+
 // Config returns a new configuration for a client that may do everything. It owes nothing to the environment.
 func (a *Agent) Config() *api.Config {
 	return &api.Config{Address: a.Address, SecretID: a.Token, TLSConfig: a.TLS.Copy()}

@@ -42,7 +42,8 @@ func Service(namespace, id string, count int, script Script) *api.Job {
 	job := newJob(api.JobTypeService, namespace, id, script)
 	group := job.TaskGroups[0]
 	group.Count, group.Update.MaxParallel = &count, new(max(count, 1))
-	group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)}
+	// Nomad gives up on a deployment at once if it may never reschedule, so it may, much later.
+	group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(true), DelayFunction: new("constant"), Delay: new(time.Hour)}
 	return job
 }
 
