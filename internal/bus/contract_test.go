@@ -108,7 +108,7 @@ func freshReads(t *testing.T, hub, agent *bus.Bus) {
 		v, _, err := read.Get(t.Context(), "a")
 		require.NoError(t, err)
 		require.Equal(t, i, v)
-		if i%10 == 0 {
+		if i%3 == 0 {
 			require.Equal(t, map[string]int{"a": i}, all(t, read))
 		}
 	}
@@ -209,7 +209,7 @@ func newerFormat(t *testing.T, hub, _ *bus.Bus) {
 	assert.ErrorIs(t, k.Watch(ctx, func(string, *int) {}, func() {}), bus.ErrNewerFormat)
 }
 
-func backward(t *testing.T, hub, agent *bus.Bus) {
+func backward(t *testing.T, hub, _ *bus.Bus) {
 	read := func(limit int) (got []int) {
 		require.NoError(t, bus.Audit[int](hub).Backward(t.Context(), func(v int) bool {
 			got = append(got, v)
@@ -219,7 +219,7 @@ func backward(t *testing.T, hub, agent *bus.Bus) {
 	}
 	require.Empty(t, read(9))
 	require.NoError(t, bus.Audit[int](hub).Append(t.Context(), "", 1))
-	require.NoError(t, bus.Audit[int](agent).Append(t.Context(), "prod", 2))
+	require.NoError(t, bus.Audit[int](hub).Append(t.Context(), "prod", 2))
 	require.NoError(t, bus.Audit[int](hub).Append(t.Context(), "a.b *", 3))
 	assert.Equal(t, []int{3, 2, 1}, read(9))
 	assert.Equal(t, []int{3, 2}, read(2))

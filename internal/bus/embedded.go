@@ -65,6 +65,9 @@ func (b *Bus) openEmbedded(ctx context.Context, cfg *config.Config) error {
 	}
 	e := &embedded{log: b.log, dir: dir, lock: lock, faults: make(chan struct{}, 1)}
 	b.server = e
+	if err := dir.checkRoom(); err != nil {
+		return dir.unusable(err)
+	}
 
 	passwords := map[string]string{self: rand.Text()}
 	for user := range commands {

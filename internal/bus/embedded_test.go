@@ -185,11 +185,15 @@ func TestUnacknowledgedComesFirstAfterKill(t *testing.T) {
 		tell(t, b, 0)
 		f := follower(t, b, "slack")
 		tell(t, b, 1)
-		require.NoError(t, f.Run(t.Context(), func(ctx context.Context, _ []int) error {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		require.NoError(t, f.Run(ctx, func(ctx context.Context, _ []int) error {
 			tell(t, b, 2)
 			fmt.Println("holding")
-			return sleepFor(ctx, patience)
+			<-ctx.Done()
+			return ctx.Err()
 		}))
+		return
 	}
 	cfg := embeddedConfig(t)
 	cmd := child(t, cfg.DataDir)
@@ -203,13 +207,6 @@ func TestUnacknowledgedComesFirstAfterKill(t *testing.T) {
 
 	batches, verdicts, _ := following(t, follower(t, open(t, cfg), "slack"))
 	expect(t, batches, verdicts, 1, 2)
-}
-
-func sleepFor(ctx context.Context, d time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	<-ctx.Done()
-	return ctx.Err()
 }
 
 // A limit on the size of files stands for a full disk. It binds the whole process.

@@ -38,17 +38,16 @@ func (b *Bus) AppendEvent(ctx context.Context, e rollout.Event, after uint64) (u
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return 0, err
 	}
-	if last != after || err == nil && last < ack.Sequence {
+	if last != after {
 		return 0, ErrConflict
 	}
 	return last, nil
 }
 
-// LastEvent returns a workload's last event and its sequence, or ErrNotFound. An
-// agent may get an earlier one from a replica that lags; AppendEvent then refuses
-// that sequence.
+// LastEvent returns a workload's last event and its sequence, or ErrNotFound.
+// It sees every event that was acknowledged before the call.
 func (b *Bus) LastEvent(ctx context.Context, w rollout.Workload) (rollout.Event, uint64, error) {
-	msg, err := b.last(ctx, rollout.Stream, w.Subjects())
+	msg, err := b.current(ctx, rollout.Stream, w.Subjects())
 	if err != nil {
 		return rollout.Event{}, 0, err
 	}
@@ -59,7 +58,7 @@ func (b *Bus) LastEvent(ctx context.Context, w rollout.Workload) (rollout.Event,
 // EventsBackward calls fn with a workload's events, newest first, until it
 // returns false or retention has taken the rest. Each costs one request.
 func (b *Bus) EventsBackward(ctx context.Context, w rollout.Workload, fn func(rollout.Event) (more bool)) error {
-	msg, err := b.last(ctx, rollout.Stream, w.Subjects())
+	msg, err := b.current(ctx, rollout.Stream, w.Subjects())
 	for ; err == nil; msg, err = b.eventBefore(ctx, w, msg) {
 		e, err := decode[rollout.Event](msg.Subject, msg.Header, msg.Data)
 		if err != nil || !fn(e) {
@@ -86,6 +85,9 @@ func (b *Bus) eventBefore(ctx context.Context, w rollout.Workload, msg *nats.Raw
 	}
 	defer r.close()
 	batch, err := r.first(ctx, requestTimeout)
+	for len(batch) > 0 && batch[0].sequence < previous { // a replica that lags starts at its own end
+		batch, err = r.first(ctx, requestTimeout)
+	}
 	switch {
 	case err != nil:
 		return nil, err

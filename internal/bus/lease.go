@@ -48,6 +48,8 @@ func (b *Bus) Lead(ctx context.Context, name string, work func(ctx context.Conte
 	return nil
 }
 
+var errTaken = errors.New("another process holds the lease")
+
 type lease struct {
 	bucket       Bucket[string]
 	name, holder string
@@ -62,7 +64,7 @@ func (l *lease) claim(ctx context.Context) (until time.Time, err error) {
 	if l.revision == 0 {
 		holder, revision, err := l.bucket.Get(ctx, l.name)
 		if err == nil && holder != l.holder {
-			err = ErrConflict
+			err = errTaken
 		}
 		if unlessNotFound(err) != nil {
 			return until, err
@@ -97,7 +99,10 @@ func (l *lease) hold(ctx context.Context, until time.Time, work func(context.Con
 	detached := context.WithoutCancel(ctx)
 	for pause := renewEvery; sleep(working, pause); {
 		pause = askEvery
-		if until, err := l.claim(detached); err == nil && lapse.Stop() {
+		switch until, err := l.claim(detached); {
+		case errors.Is(err, errTaken): // as after someone deleted it
+			resign()
+		case err == nil && lapse.Stop():
 			lapse.Reset(time.Until(until))
 			pause = renewEvery
 		}

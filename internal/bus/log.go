@@ -132,14 +132,16 @@ func (f *Follower[T]) open(ctx context.Context) (*reader, error) {
 	if err := f.ensure(ctx, f.handled); err != nil {
 		return nil, err
 	}
-	// Left alone, JetStream would redeliver only after a wait, and behind later entries.
-	ctx, done := b.link.guard(ctx, "", requestTimeout)
-	defer done()
-	reset, err := b.js.ResetConsumer(ctx, f.log.stream, f.durable)
+	r, err := b.newReader(f.log.stream, f.durable)
 	if err != nil {
-		return nil, b.link.explain(ctx, err)
+		return nil, err
 	}
-	return b.newReader(reset.ConsumerInfo)
+	// Left alone, JetStream would redeliver only after a wait, and behind later entries.
+	if err := r.seek(ctx, 0); err != nil {
+		r.close()
+		return nil, err
+	}
+	return r, nil
 }
 
 func (f *Follower[T]) step(ctx context.Context, r *reader, fn func(context.Context, []T) error) error {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/rollcall/rollcall/rollout"
 )
 
 // format is the version of everything stored and sent. It rises only with a
@@ -115,7 +117,7 @@ func (b *Bus) last(ctx context.Context, stream, subject string) (*nats.RawStream
 	})
 }
 
-// current is last for a bucket, and never older than what the leader had when it was called.
+// current is last, but never older than what the leader had when it was called.
 func (b *Bus) current(ctx context.Context, stream, subject string) (*nats.RawStreamMsg, error) {
 	if b.agentOf == "" {
 		return b.last(ctx, stream, subject)
@@ -156,12 +158,15 @@ func (b *Bus) head(ctx context.Context, stream, subject string) (uint64, error) 
 	return msg.Sequence, nil
 }
 
-// headByRefusal asks a bucket's leader in the one way open to an agent: by a write
-// to a key of its own, on a condition that cannot hold. The refusal names the sequence.
+// headByRefusal asks a stream's leader in the one way open to an agent: by a write
+// to a subject of its own, on a condition that cannot hold. The refusal names the sequence.
 func (b *Bus) headByRefusal(ctx context.Context, stream, subject string) (sequence uint64, err error) {
 	own := subject
-	if stream == state.stream() {
+	switch stream {
+	case state.stream():
 		own = state.subject(Key("clusters", b.agentOf))
+	case rollout.Stream:
+		own = "rollouts." + rollout.Token(b.agentOf) + "._"
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

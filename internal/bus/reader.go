@@ -36,47 +36,84 @@ type entry struct {
 // It makes its own pull requests, because the client's Fetch ends a batch that is
 // late just as it ends one that is complete.
 type reader struct {
-	link *link
-	// consumer is the stream and the name, as in a subject.
-	consumer  string
-	temporary bool
-	inbox     *nats.Subscription
-	delivered uint64
+	bus          *Bus
+	stream, name string
+	temporary    bool
+	inbox        *nats.Subscription
+	delivered    uint64
 	// pending is how many more messages there were at the last one.
 	pending uint64
 }
 
-// newReader reads a consumer that has delivered nothing since it was made or reset.
-func (b *Bus) newReader(info *jetstream.ConsumerInfo) (*reader, error) {
+// newReader reads a consumer. Unless that is new, the caller must first seek.
+func (b *Bus) newReader(stream, name string) (*reader, error) {
 	inbox, err := b.link.SubscribeSync(b.link.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	return &reader{
-		link: b.link, inbox: inbox, pending: info.NumPending,
-		consumer: info.Stream + "." + info.Name, temporary: info.Config.Durable == "",
-	}, nil
+	return &reader{bus: b, stream: stream, name: name, inbox: inbox}, err
 }
 
 // readFrom starts a reader on a temporary consumer, which stores nothing on disk.
+// From sequence 0 it can seek anywhere.
 func (b *Bus) readFrom(ctx context.Context, stream, filter string, sequence uint64) (*reader, error) {
 	ctx, done := b.link.guard(ctx, "", requestTimeout)
 	defer done()
-	consumer, err := b.js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		FilterSubject: filter, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: sequence,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: abandonedAfter,
-	})
+	config := jetstream.ConsumerConfig{
+		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: abandonedAfter,
+	}
+	if sequence > 0 {
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, sequence
+	}
+	consumer, err := b.js.CreateConsumer(ctx, stream, config)
 	if err != nil {
 		return nil, b.link.explain(ctx, err)
 	}
-	return b.newReader(consumer.CachedInfo())
+	r, err := b.newReader(stream, consumer.CachedInfo().Name)
+	if err != nil {
+		return nil, err
+	}
+	r.temporary, r.pending = true, consumer.CachedInfo().NumPending
+	return r, nil
+}
+
+func (r *reader) api(verb string) string {
+	return "$JS.API.CONSUMER." + verb + "." + r.stream + "." + r.name
+}
+
+// request calls try, and again with more patience while nobody answers: word of a
+// new consumer can be slower to cross a cluster than the first request for it.
+func (r *reader) request(ctx context.Context, verb string, try func(ctx context.Context, patience time.Duration) error) (err error) {
+	ctx, done := r.bus.link.guard(ctx, r.api(verb), 2*longPull)
+	defer done()
+	for patience := 50 * time.Millisecond; patience < requestTimeout; patience *= 2 {
+		again := time.Now().Add(patience)
+		if err = try(ctx, patience); !errors.Is(err, nats.ErrNoResponders) || !sleep(ctx, time.Until(again)) {
+			break
+		}
+	}
+	return r.bus.link.explain(ctx, err)
+}
+
+// seek moves to a sequence or, with 0, back to the first message not acknowledged.
+func (r *reader) seek(ctx context.Context, sequence uint64) error {
+	return r.request(ctx, "RESET", func(ctx context.Context, patience time.Duration) error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		reset, err := r.bus.js.ResetConsumerToSequence(ctx, r.stream, r.name, sequence)
+		switch {
+		case err == nil:
+			r.delivered, r.pending = 0, reset.NumPending
+		case ctx.Err() != nil: // the server does not say that nobody took this request
+			return nats.ErrNoResponders
+		}
+		return err
+	})
 }
 
 // close withdraws any pull, and deletes a temporary consumer. If that fails, both expire.
 func (r *reader) close() {
 	_ = r.inbox.Unsubscribe()
 	if r.temporary {
-		_ = r.link.PublishRequest("$JS.API.CONSUMER.DELETE."+r.consumer, r.inbox.Subject, nil)
+		_ = r.bus.link.PublishRequest(r.api("DELETE"), r.inbox.Subject, nil)
 	}
 }
 
@@ -101,17 +138,18 @@ func (r *reader) first(ctx context.Context, wait time.Duration) ([]entry, error)
 }
 
 func (r *reader) pull(ctx context.Context, request server.JSApiConsumerGetNextRequest) (batch []entry, err error) {
-	subject := "$JS.API.CONSUMER.MSG.NEXT." + r.consumer
-	ctx, done := r.link.guard(ctx, subject, 2*longPull)
-	defer done()
 	body, err := json.Marshal(request)
-	if err == nil {
-		err = r.link.PublishRequest(subject, r.inbox.Subject, body)
+	if err != nil {
+		return nil, err
 	}
-	for more := true; err == nil && more && len(batch) < request.Batch; {
-		batch, more, err = r.receive(ctx, batch)
-	}
-	return batch, r.link.explain(ctx, err)
+	err = r.request(ctx, "MSG.NEXT", func(ctx context.Context, _ time.Duration) error {
+		err := r.bus.link.PublishRequest(r.api("MSG.NEXT"), r.inbox.Subject, body)
+		for more := true; err == nil && more && len(batch) < request.Batch; {
+			batch, more, err = r.receive(ctx, batch)
+		}
+		return err
+	})
+	return batch, err
 }
 
 // receive adds a message to batch, or takes the server's word on the pull.

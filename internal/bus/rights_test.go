@@ -216,6 +216,7 @@ func repliesStayOut(t *testing.T, hub *bus.Bus, subscriber, reader client) {
 		listen(hub.Conn(), target)
 		require.NoError(t, subscriber.PublishRequest("$JS.API.STREAM.INFO.ROLLOUTS", target, nil))
 		require.NoError(t, subscriber.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.ROLLOUTS.replies", target, []byte(`{"batch":1,"no_wait":true}`)))
+		require.NoError(t, subscriber.PublishMsg(&nats.Msg{Subject: "$JS.API.INFO", Header: nats.Header{"Nats-Trace-Dest": {target}}}))
 		require.NoError(t, reader.PublishRequest(bus.QuerySubject, target, nil))
 	}
 	// Each path is gone round once more, behind those requests.
@@ -255,6 +256,7 @@ func TestAgentIsConfined(t *testing.T) {
 	_, err := agent.AppendEvent(ctx, event("web", 1), 0)
 	assert.ErrorIs(t, err, bus.ErrDenied)
 	assert.ErrorIs(t, bus.News[int](agent).Append(ctx, "prod", 1), bus.ErrDenied)
+	assert.ErrorIs(t, bus.Audit[int](agent).Append(ctx, "edge", 1), bus.ErrDenied)
 	_, err = act.Call(ctx, agent, 1)
 	assert.ErrorIs(t, err, bus.ErrDenied)
 	assert.ErrorIs(t, agent.Lead(ctx, "hub", nil), bus.ErrDenied)

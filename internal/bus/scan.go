@@ -94,7 +94,6 @@ func (w *watch[T]) follow(ctx context.Context) error {
 
 func (w *watch[T]) saw(key string, v *T, revision uint64) error {
 	last, known := w.known[key]
-	// A replica that lags may first show what has already been superseded.
 	fresh := revision > last.revision
 	switch {
 	case v != nil:
@@ -112,30 +111,62 @@ func (w *watch[T]) saw(key string, v *T, revision uint64) error {
 
 type visitor[T any] func(key string, v *T, revision uint64) error
 
-// catchUp visits what the bucket holds, as far as its leader had got at least.
-// The caller closes the reader, if there is one.
+// maxChases bounds how often a scan goes on to writes that came while it ran.
+const maxChases = 8
+
+// catchUp visits what the bucket holds. The caller closes the reader, if there is one.
 func (k Bucket[T]) catchUp(ctx context.Context, visit visitor[T]) (*reader, error) {
-	filter := k.root + ">"
-	head, err := k.bus.head(ctx, k.stream, filter)
+	r, err := k.bus.readFrom(ctx, k.stream, k.root+">", 0)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read %s>: %w", k.root, err)
 	}
-	r, err := k.bus.readFrom(ctx, k.stream, filter, 1)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", filter, err)
-	}
-	for reached := uint64(0); reached < head || r.pending > 0; {
-		last, err := k.step(ctx, r, time.Second, visit)
-		if err == nil && last == 0 {
-			// What was last may have been a marker that has since expired.
-			head, err = k.bus.head(ctx, k.stream, filter)
+	if !k.bus.Embedded() {
+		if err := k.awaitReplica(ctx, r); err != nil {
+			return r, fmt.Errorf("read %s>: %w", k.root, err)
 		}
-		if err != nil {
+	}
+	// A key that is written during the scan moves to the end, so the end is asked for
+	// again. The consumer's count of what is pending lags, and cannot tell.
+	var reached uint64
+	for range maxChases {
+		head, err := k.bus.head(ctx, k.stream, k.root+">")
+		if err != nil || reached >= head {
 			return r, err
 		}
-		reached = max(reached, last)
+		for reached < head || r.pending > 0 {
+			last, err := k.step(ctx, r, time.Second, visit)
+			if err == nil && last == 0 {
+				// What was last may have been a marker that has since expired.
+				head, err = k.bus.head(ctx, k.stream, k.root+">")
+			}
+			if err != nil {
+				return r, err
+			}
+			reached = max(reached, last)
+		}
 	}
 	return r, nil
+}
+
+// awaitReplica returns once the replica that serves r has all that the leader had,
+// with r at the start. Until then it would give values that are already replaced.
+func (k Bucket[T]) awaitReplica(ctx context.Context, r *reader) error {
+	for arrived := []entry(nil); len(arrived) == 0; {
+		head, err := k.bus.head(ctx, k.stream, k.root+">")
+		if err != nil {
+			return err
+		}
+		if head == 0 {
+			break
+		}
+		if err := r.seek(ctx, head); err != nil {
+			return err
+		}
+		if arrived, err = r.first(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	return r.seek(ctx, 1)
 }
 
 // step visits one batch, and returns its last sequence or 0.

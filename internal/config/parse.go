@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -21,8 +22,9 @@ const (
 var (
 	syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 	// unquoted finds the two characters that people most need and YAML most reserves.
-	unquoted    = regexp.MustCompile(`(?m)^[^#"'\n]*?(?:[\[,] *(#[\w-]+)|[\[,:-] *(\*)(?:[^\w]|$))`)
-	tokenPrefix = regexp.MustCompile(`\b(xox[abeprs]-|xapp-|whsec_)\w`)
+	unquoted     = regexp.MustCompile(`(?m)^[^#"'\n]*?(?:[\[,] *(#[\w-]+)|[\[,:-] *(\*)(?:[^\w]|$))`)
+	noBreakSpace = regexp.MustCompile(`(?m)^[ \w-]*:?\x{A0}`)
+	tokenPrefix  = regexp.MustCompile(`\b(xox[abeprs]-|xapp-|whsec_)\w`)
 )
 
 // parse returns the file's one document, or nil if it has none.
@@ -48,10 +50,13 @@ func (c *Config) parse(text []byte) (root *yaml.Node, err error) {
 }
 
 func (c *Config) explainSyntax(text []byte, err error) error {
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 	if at := unquoted.FindSubmatchIndex(text); at != nil {
 		start, end := max(at[2], at[4]), max(at[3], at[5])
-		line := 1 + bytes.Count(text[:start], []byte("\n"))
-		return c.errorOn(line, "YAML gives %q a meaning of its own here; put the value in quotes, as in %s", text[start], quote(string(text[start:end])))
+		return c.errorOn(lineAt(start), "YAML gives %q a meaning of its own here; put the value in quotes, as in %s", text[start], quote(string(text[start:end])))
+	}
+	if at := noBreakSpace.FindIndex(text); at != nil {
+		return c.errorOn(lineAt(at[0]), "this line has a no-break space, as pasted from a web page; type an ordinary space in its place")
 	}
 	line, cause := 1, err.Error()
 	if parts := syntaxError.FindStringSubmatch(cause); parts != nil {
@@ -60,17 +65,15 @@ func (c *Config) explainSyntax(text []byte, err error) error {
 	}
 	remedy := "check the indentation, quotes and brackets from here on"
 	switch {
+	case bytes.HasPrefix(text, []byte("```")):
+		remedy = "remove the ``` lines around it"
 	case strings.Contains(cause, "UTF-"), strings.Contains(cause, "control characters"):
-		remedy = "save the file as UTF-8 text"
-		line = 1 + bytes.Count(text[:max(bytes.IndexRune(text, '\uFFFD'), 0)], []byte("\n"))
+		remedy, line = "save the file as UTF-8 text", lineAt(bytes.IndexRune(text, utf8.RuneError))
 	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
 		remedy = "indent with spaces, not tabs, and quote a value that begins with @, ` or %"
-	case strings.Contains(cause, "unknown anchor"):
-		remedy = "quote a pattern that begins with *"
-		if _, name, ok := strings.Cut(cause, "'"); ok {
-			name, _, _ = strings.Cut(name, "'")
-			line = 1 + bytes.Count(text[:max(bytes.Index(text, []byte("*"+name)), 0)], []byte("\n"))
-		}
+	case strings.HasPrefix(cause, "unknown anchor '"):
+		name := strings.Split(cause, "'")[1]
+		remedy, line = "quote a pattern that begins with *", lineAt(bytes.Index(text, []byte("*"+name)))
 	}
 	return c.errorOn(line, "not valid YAML: %.100s; %s", cause, remedy)
 }
