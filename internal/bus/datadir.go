@@ -95,7 +95,7 @@ func (d dataDir) password(user string) (string, error) {
 // checkRoom tries a write of more than any one message takes.
 func (d dataDir) checkRoom() error {
 	probe := d.path("room")
-	defer os.Remove(probe) //nolint:errcheck // the next check overwrites it
+	defer os.Remove(probe)
 	file, err := os.OpenFile(probe, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

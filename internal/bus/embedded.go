@@ -103,7 +103,7 @@ func (b *Bus) openMemory(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot make a temporary directory (%w); set TMPDIR to a writable one", err)
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // it holds only empty directories
+	defer os.RemoveAll(dir)
 	b.server = &embedded{log: b.log, options: func() (*server.Options, error) {
 		options := baseOptions(dir)
 		options.DontListen, options.JetStreamMaxMemory = true, reservable
@@ -215,7 +215,7 @@ func (e *embedded) close() {
 	}
 	if e.lock != nil {
 		e.dir.forgetAddress()
-		defer e.lock.Close() //nolint:errcheck // the process's end releases it too
+		defer e.lock.Close()
 	}
 	if s := e.running.Load(); s != nil {
 		shutDown(s)

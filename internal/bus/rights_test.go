@@ -243,7 +243,7 @@ func TestAgentIsConfined(t *testing.T) {
 		opened <- b
 	}()
 	require.Eventually(t, func() bool { return strings.Contains(log.String(), "waiting for a hub") }, patience, tick)
-	open(t, hubConfig(c))
+	appendEvent(t, open(t, hubConfig(c)), event("web", 1), 0)
 	agent := receive(t, opened)
 	defer agent.Close()
 

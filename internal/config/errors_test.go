@@ -82,7 +82,7 @@ func TestErrors(t *testing.T) {
 		{"routes:\n- channels: [C1, #ops]", `2: YAML gives '#' a meaning of its own here; put the value in quotes, as in "#ops"`},
 		{"routes:\n- channels:\n  - C1\n  - #ops", "4: routes[0].channels[1] is left empty"},
 		{"routes:\n- failures_only: true", "2: routes[0] leads nowhere"},
-		{"routes:\n- channels: C1\n  states: [failing,\n    suceeded]", `4: "suceeded" is not a state; did you mean "succeeded"?`},
+		{"routes:\n- channels: C1\n  states: [failing,\n    succeede]", `4: "succeede" is not a state; did you mean "succeeded"?`},
 		{"routes:\n- channels: C1\n  mention: ['@oncall']", `3: "@oncall" is not the id of`},
 		{"routes:\n- channels: C1\n  match: {name: '[a'}", `3: routes[0].match.name[0]: "[a" is not a valid pattern`},
 		{"routes:\n- channels: C1\n  match: {kind: deploymnt}", `3: "deploymnt" is not a kind of workload; did you mean "deployment"?`},

@@ -56,7 +56,7 @@ func (c *Config) readFile(drivers []watchers.Driver) error {
 func readSmall(path string) (text []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {
-		defer file.Close() //nolint:errcheck // only read
+		defer file.Close()
 		text, err = io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
