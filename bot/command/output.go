@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -111,19 +112,17 @@ func (o Output) parse() (*template.Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, defined := range t.Templates() {
-		countSteps(defined.Root)
-	}
-	return t, nil
+	return t, countSteps(t.Root)
 }
 
 // lavishFormat finds the widths and repeated arguments with which one printf can make gigabytes.
 var lavishFormat = regexp.MustCompile(`%[-+# 0-9.]*(\d{4}|[*\[])`)
 
 // countSteps puts an empty write in every block, so that the meter sees loops that print nothing.
-func countSteps(list *parse.ListNode) {
+// It refuses calls of templates, since an error unwinds a deep recursion in quadratic time.
+func countSteps(list *parse.ListNode) error {
 	if list == nil {
-		return
+		return nil
 	}
 	for _, node := range list.Nodes {
 		var branch parse.BranchNode
@@ -134,11 +133,15 @@ func countSteps(list *parse.ListNode) {
 			branch = n.BranchNode
 		case *parse.RangeNode:
 			branch = n.BranchNode
+		case *parse.TemplateNode:
+			return errors.New("--template cannot call other templates")
 		}
-		countSteps(branch.List)
-		countSteps(branch.ElseList)
+		if err := cmp.Or(countSteps(branch.List), countSteps(branch.ElseList)); err != nil {
+			return err
+		}
 	}
 	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
+	return nil
 }
 
 type meter struct {

@@ -30,7 +30,7 @@ func (m *machine) begin(id rollout.ID, v watchers.Verdict) {
 		Life: rec.Version.Life, Key: v.Key, Content: v.Content,
 		Rollout: rollout.Rollout{ID: id, Revision: v.Revision, Workload: rec.Workload, StartedAt: started},
 	}
-	if i := slices.IndexFunc(rec.Past, func(o record.Outcome) bool { return o.Content == v.Content }); i > 0 && v.Content != "" {
+	if i := slices.IndexFunc(rec.Past, func(o record.Outcome) bool { return o.Life == rec.Version.Life && o.Content == v.Content }); i > 0 && v.Content != "" {
 		m.restore(rec.Past[i].Revision)
 	}
 }

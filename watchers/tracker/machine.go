@@ -62,12 +62,15 @@ func (m *machine) observe(obs watchers.Observation) {
 		rec.Version = watchers.Version{Life: obs.Version.Life}
 	}
 	rec.GoneAt, rec.Preferences = time.Time{}, obs.Preferences
-	m.lookAt(obs.LookAgain)
+	if !obs.LookAgain.IsZero() {
+		// It may have passed while the platform was judging.
+		m.lookAt(slices.MaxFunc([]time.Time{obs.LookAgain, m.now.Add(time.Millisecond)}, time.Time.Compare))
+	}
 
 	unjudged := rec.Current == nil || rec.Current.Life != obs.Version.Life
 	for i, v := range obs.Verdicts {
 		if len(rec.Outbox) >= maxOutbox {
-			m.lookAt(m.now)
+			m.again = m.now
 			return
 		}
 		if i < len(obs.Verdicts)-1 && !v.State.Final() {
@@ -264,7 +267,7 @@ func (m *machine) tell(stateChanged bool, note *record.Note) {
 }
 
 func (m *machine) lookAt(t time.Time) {
-	if !t.IsZero() && !t.Before(m.now) && (m.again.IsZero() || t.Before(m.again)) {
+	if t.After(m.now) && (m.again.IsZero() || t.Before(m.again)) {
 		m.again = t
 	}
 }

@@ -1,0 +1,15 @@
+// Package seeded, once imported, gives property tests a fixed seed, so that a
+// run can be repeated. The flag -rapid.seed chooses another.
+package seeded
+
+import (
+	"flag"
+
+	_ "pgregory.net/rapid" // It defines the flag.
+)
+
+func init() {
+	if err := flag.Set("rapid.seed", "20270104"); err != nil {
+		panic(err)
+	}
+}
