@@ -76,7 +76,31 @@ type Progress struct {
 	Note    string   `json:"note,omitempty"`
 	Groups  []Group  `json:"groups,omitempty"`
 	Regions []Region `json:"regions,omitempty"`
+	// Steps are the stages of a rollout that has them, in order.
+	Steps []Step `json:"steps,omitempty"`
 }
+
+// Step is one line of a checklist.
+type Step struct {
+	Name  string    `json:"name"`
+	State StepState `json:"state"`
+	// Detail says what the step does or waits for, or why it failed.
+	Detail string `json:"detail,omitempty"`
+}
+
+// StepState is where a Step stands.
+type StepState string
+
+// The states of a step.
+const (
+	StepPending StepState = "pending"
+	StepRunning StepState = "running"
+	// StepWaiting is held, by a pause or a gate.
+	StepWaiting StepState = "waiting"
+	StepDone    StepState = "done"
+	StepFailed  StepState = "failed"
+	StepSkipped StepState = "skipped"
+)
 
 // Group is a part of a workload that rolls out on its own terms, such as a task group.
 type Group struct {

@@ -85,7 +85,7 @@ func Progress(r rollout.Rollout) view.Line {
 	return view.Join(counts, old, view.Line{view.Text(p.Note)})
 }
 
-// Body adds to m the cause, the changes, the progress and any freeze.
+// Body adds to m the cause, the changes, the progress, any freeze and any steps.
 func Body(m *view.Message, r rollout.Rollout) {
 	var frozen view.Line
 	if r.Freeze != nil {
@@ -96,6 +96,7 @@ func Body(m *view.Message, r rollout.Rollout) {
 		regions = append(regions, view.Line{view.Textf("%s: %s", region.Name, region.Status)})
 	}
 	m.Add(Cause(r), Changes(r), Progress(r), view.Join(regions...), frozen)
+	m.Add(Checklist(r.Progress.Steps)...)
 }
 
 // Buttons returns one button for each thing that can be done about r now.

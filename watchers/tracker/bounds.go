@@ -25,6 +25,10 @@ func bounded(v watchers.Verdict) watchers.Verdict {
 	v.Cause, v.Relapse = boundedCause(v.Cause), boundedCause(v.Relapse)
 	v.Progress.Note = clip(v.Progress.Note)
 	v.Progress.Groups = v.Progress.Groups[:min(len(v.Progress.Groups), maxItems)]
+	v.Progress.Steps = slices.Clone(v.Progress.Steps[:min(len(v.Progress.Steps), maxItems)])
+	for i, step := range v.Progress.Steps {
+		v.Progress.Steps[i].Name, v.Progress.Steps[i].Detail = clip(step.Name), clip(step.Detail)
+	}
 	v.Images = slices.Clone(v.Images[:min(len(v.Images), maxItems/10)])
 	for i := range v.Images {
 		v.Images[i] = clip(v.Images[i])
