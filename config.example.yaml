@@ -114,6 +114,14 @@ freezes:
     reason: No deploys over the weekend
     match: {cluster: prod}
 
+# Delivery statistics, posted on a schedule.
+digests:
+  - schedule: "0 9 * * MON" # five cron fields
+    time_zone: Europe/Berlin
+    channel: "#deploys"
+    since: 7d
+    match: {cluster: prod}
+
 # Roll back without being asked, once a rollout has been failing for this long.
 auto_rollback:
   - match: {cluster: prod, labels: {auto-rollback: "true"}}

@@ -124,6 +124,7 @@ func (s *session) handler() func(*session, context.Context) (Reply, error) {
 		command.History:  (*session).history,
 		command.Diff:     (*session).diff,
 		command.Logs:     (*session).logs,
+		command.Stats:    (*session).stats,
 		command.Audit:    (*session).showAudit,
 		command.Freeze:   (*session).freeze,
 		command.Unfreeze: (*session).proposeUnfreeze,

@@ -43,10 +43,16 @@ func (s *session) list(ctx context.Context) (Reply, error) {
 	if err := cmp.Or(clusterErr, namespaceErr); err != nil {
 		return Reply{Message: view.Say("%s", err), Status: BadUsage}, nil
 	}
+	within := func(e *catalog.Entry) bool {
+		return clusters.Match(e.Workload.Cluster) && namespaces.Match(e.Workload.Namespace) && s.access.visible(e)
+	}
+	if r.Since > 0 {
+		reply, err := s.listSince(ctx, within)
+		reply.markStale(s.stale(clusters.Match))
+		return reply, err
+	}
 	entries := s.Catalog.Select(func(e *catalog.Entry) bool {
-		return e.ID != "" && (e.Announced || !e.Gone && (r.All || e.State.Bad())) &&
-			(r.States == nil || slices.Contains(r.States, e.State)) &&
-			clusters.Match(e.Workload.Cluster) && namespaces.Match(e.Workload.Namespace) && s.access.visible(e)
+		return e.ID != "" && (e.Announced || !e.Gone && (r.All || e.State.Bad())) && (r.States == nil || slices.Contains(r.States, e.State)) && within(e)
 	})
 	slices.SortFunc(entries, byUrgency)
 	from, to := s.pageBounds()

@@ -161,6 +161,8 @@ type Origin struct {
 	// CommitURL and PipelineURL are http or https addresses.
 	CommitURL   string `json:"commit_url,omitempty"`
 	PipelineURL string `json:"pipeline_url,omitempty"`
+	// CommitTime is when the change was committed, from which lead time is counted.
+	CommitTime time.Time `json:"commit_time,omitzero"`
 }
 
 // Owner is a system that manages a workload and may undo a direct change to it.

@@ -3,6 +3,7 @@ package watchers
 import (
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/rollcall/rollcall/rollout"
 )
@@ -29,10 +30,16 @@ func (get Lookup) Preferences() Preferences {
 
 // Origin reads what a pipeline wrote about a change.
 func (get Lookup) Origin() rollout.Origin {
-	return rollout.Origin{Actor: get.trimmed("actor"), CommitURL: get.link("commit-url"), PipelineURL: get.link("pipeline-url")}
+	return rollout.Origin{Actor: get.trimmed("actor"), CommitURL: get.link("commit-url"), PipelineURL: get.link("pipeline-url"), CommitTime: get.time("commit-time")}
 }
 
 func (get Lookup) trimmed(key string) string { return strings.TrimSpace(get(key)) }
+
+// time reads RFC 3339, as git's %cI prints it. Anything else gives the zero time.
+func (get Lookup) time(key string) time.Time {
+	t, _ := time.Parse(time.RFC3339, get.trimmed(key))
+	return t.UTC()
+}
 
 // link keeps only web addresses, and drops any password in them.
 func (get Lookup) link(key string) string {

@@ -59,13 +59,15 @@ type Flags func(*pflag.FlagSet, *Request)
 
 var specs = []Spec{
 	{Use: "list", Group: Looking, Short: "Show each workload's latest rollout, in flight and failing first", Aliases: []string{"ls"},
-		Examples: []string{"list --cluster prod --state failing"}, Flags: []Flags{filterFlags, pageFlags, OutputFlags}},
+		Examples: []string{"list --cluster prod --state failing", "list --since 30m"}, Flags: []Flags{filterFlags, sinceFlag(0, "list every rollout of the last `DURATION`, such as 30m"), pageFlags, OutputFlags}},
 	{Use: "status TARGET", Group: Looking, Short: "Show where a rollout stands, and why",
 		Examples: []string{"status checkout", "status prod/shop/deploy/checkout --verbose"}, Flags: []Flags{verboseFlag, OutputFlags}},
 	{Use: "history TARGET", Group: Looking, Short: "Show a workload's rollouts, newest first",
 		Examples: []string{"history checkout --page 2"}, Flags: []Flags{pageFlags, OutputFlags}},
 	{Use: "diff TARGET", Group: Looking, Short: "Show all that a rollout changed", Examples: []string{"diff checkout"}, Flags: []Flags{OutputFlags}},
 	{Use: "logs TARGET", Group: Looking, Short: "Show the last lines of a failed instance", Examples: []string{"logs checkout"}},
+	{Use: "stats [SCOPE]", Group: Looking, Short: "Show how often and how well changes are delivered", Examples: []string{"stats prod/shop --since 7d"},
+		Flags: []Flags{sinceFlag(30*24*time.Hour, "the period, such as 7d (`DURATION`, 30d by default)"), OutputFlags, csvFlag}},
 	{Use: "audit [TARGET]", Group: Looking, Short: "Show who tried what, and what came of it", Examples: []string{"audit checkout"}, Flags: []Flags{pageFlags, OutputFlags}},
 
 	action(watchers.Rollback, "Return to the last good revision", []string{"undo", "revert"}, "rollback checkout --to 12", func(f *pflag.FlagSet, r *Request) {
@@ -139,6 +141,8 @@ func (r Request) Check() error {
 		return errors.New("--page counts from 1")
 	case paged && (r.Limit < 1 || r.Limit > MaxLimit):
 		return fmt.Errorf("--limit is from 1 to %d", MaxLimit)
+	case r.Since < 0 || r.Since > 10*365*24*time.Hour || r.Name == Stats && r.Since < time.Second:
+		return errors.New("--since is from 1s to 3650d")
 	case r.Name == Freeze && r.Target == "" && r.For != 0:
 		return errors.New("freeze needs a SCOPE, such as prod, prod/shop or *")
 	case r.Name == Freeze && r.Target != "" && r.For <= 0:
@@ -170,9 +174,19 @@ func pageFlags(f *pflag.FlagSet, r *Request) {
 }
 
 func forFlag(f *pflag.FlagSet, r *Request) {
-	f.Func("for", "how long, such as 2h or 3d (`DURATION`)", func(text string) error {
-		d, err := config.ParseDuration(strings.ToLower(text))
-		r.For = time.Duration(d)
+	durationFlag(f, &r.For, "for", "how long, such as 2h or 3d (`DURATION`)")
+}
+
+func sinceFlag(fallback time.Duration, usage string) Flags {
+	return func(f *pflag.FlagSet, r *Request) {
+		r.Since = fallback
+		durationFlag(f, &r.Since, "since", usage)
+	}
+}
+
+func durationFlag(f *pflag.FlagSet, into *time.Duration, name, usage string) {
+	f.Func(name, usage, func(text string) (err error) {
+		*into, err = config.ParseDuration(strings.ToLower(text))
 		return err
 	})
 }

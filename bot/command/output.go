@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rollcall/rollcall/internal/stats"
 	"github.com/rollcall/rollcall/rollout"
 )
 
@@ -21,6 +22,8 @@ import (
 type Output struct {
 	JSON     bool
 	Template string
+	// CSV is only for statistics.
+	CSV bool
 }
 
 // OutputFlags binds --json and --template.
@@ -29,12 +32,16 @@ func OutputFlags(f *pflag.FlagSet, r *Request) {
 	f.StringVar(&r.Output.Template, "template", "", "answer by a Go template over the JSON, such as '{{.state}}' (`TEXT`)")
 }
 
+func csvFlag(f *pflag.FlagSet, r *Request) {
+	f.BoolVar(&r.Output.CSV, "csv", false, "answer in CSV, with a row for each workload")
+}
+
 // Wanted reports whether the answer's data is wanted in place of its message.
-func (o Output) Wanted() bool { return o.JSON || o.Template != "" }
+func (o Output) Wanted() bool { return o.JSON || o.CSV || o.Template != "" }
 
 func (o Output) check() error {
-	if o.JSON && o.Template != "" {
-		return errors.New("--json and --template exclude each other")
+	if o.JSON && o.CSV || (o.JSON || o.CSV) && o.Template != "" {
+		return errors.New("--json, --csv and --template exclude each other")
 	}
 	_, err := o.parse()
 	return err
@@ -46,6 +53,11 @@ func (o Output) Format(data json.RawMessage) (string, error) {
 		var indented bytes.Buffer
 		err := json.Indent(&indented, data, "", "  ")
 		return indented.String(), err
+	}
+	if o.CSV {
+		var report stats.Report
+		err := json.Unmarshal(data, &report)
+		return report.CSV(), err
 	}
 	var value any
 	if err := json.Unmarshal(data, &value); err != nil {

@@ -21,6 +21,7 @@ const (
 	Diff     Name = "diff"
 	Logs     Name = "logs"
 	Audit    Name = "audit"
+	Stats    Name = "stats"
 	Freeze   Name = "freeze"
 	Unfreeze Name = "unfreeze"
 	// Confirm and Cancel take a preview's id. They are what its buttons send.
@@ -41,6 +42,7 @@ type Request struct {
 	Cluster   string          `json:"cluster,omitempty"`
 	Namespace string          `json:"namespace,omitempty"`
 	States    []rollout.State `json:"states,omitempty"`
+	Since     time.Duration   `json:"since,omitempty"`
 	All       bool            `json:"all,omitempty"`
 	Page      int             `json:"page,omitempty"`
 	Limit     int             `json:"limit,omitempty"`
@@ -71,7 +73,7 @@ func (r Request) Verb() (watchers.Verb, bool) {
 // IsQuery reports whether a reader's credential is enough for the request.
 func (r Request) IsQuery() bool {
 	switch r.Name {
-	case Overview, List, Status, History, Diff, Audit, Wait, Frozen, Complete:
+	case Overview, List, Status, History, Diff, Audit, Stats, Wait, Frozen, Complete:
 		return true
 	}
 	return r.Name == Freeze && r.Target == ""

@@ -103,8 +103,8 @@ func (in *Inbound) handle(r request, ack func(*slack.WebhookMessage)) {
 	replied, acked := make(chan *slack.WebhookMessage), make(chan struct{})
 	go func() {
 		defer in.release()
-		response := r.response(in.run(r))
-		if r.clicked == nil && fitsAck(response) {
+		reply := in.run(r)
+		if response := r.response(reply); r.clicked == nil && fitsAck(response) && !reply.Message.HasChart() {
 			select {
 			case replied <- response:
 				<-acked
@@ -114,7 +114,10 @@ func (in *Inbound) handle(r request, ack func(*slack.WebhookMessage)) {
 		}
 		close(replied)
 		<-acked
-		in.respond(r, response)
+		in.client.Illustrate(context.Background(), reply.Message, func(m view.Message) (refused bool) {
+			reply.Message = m
+			return !in.respond(r, r.response(reply))
+		})
 	}()
 
 	defer close(acked)

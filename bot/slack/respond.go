@@ -54,11 +54,11 @@ func fitsAck(m *slack.WebhookMessage) bool {
 	return err == nil && len(encoded) <= maxAckBytes
 }
 
-// respond sends m to the request's response URL, if that is Slack's.
-func (in *Inbound) respond(r request, m *slack.WebhookMessage) {
+// respond sends m to the request's response URL, if that is Slack's, and reports whether Slack took it.
+func (in *Inbound) respond(r request, m *slack.WebhookMessage) bool {
 	if !trusted(r.responseURL, in.cfg.APIURL) {
 		in.log.Warn("left a request unanswered: its response_url is neither Slack's nor on the host of slack.api_url", "user", r.person.SlackID)
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), respondTimeout)
 	defer cancel()
@@ -74,6 +74,7 @@ func (in *Inbound) respond(r request, m *slack.WebhookMessage) {
 	if err != nil {
 		in.log.Error("could not answer a request from Slack", "user", r.person.SlackID, "error", notify.WithoutURL(err))
 	}
+	return err == nil
 }
 
 // trusted reports whether a response URL is Slack's, or has the scheme, host and port of the API.

@@ -54,15 +54,18 @@ func (b *Bus) newReader(stream, name string) (*reader, error) {
 // readFrom starts a reader on a temporary consumer, which stores nothing on disk.
 // From sequence 0 it can seek anywhere.
 func (b *Bus) readFrom(ctx context.Context, stream, filter string, sequence uint64) (*reader, error) {
-	ctx, done := b.link.guard(ctx, "", requestTimeout)
-	defer done()
-	config := jetstream.ConsumerConfig{
-		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: abandonedAfter,
-	}
+	config := jetstream.ConsumerConfig{FilterSubject: filter}
 	if sequence > 0 {
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, sequence
 	}
+	return b.startReader(ctx, stream, config)
+}
+
+// startReader is readFrom for a config that says what to read and where to begin.
+func (b *Bus) startReader(ctx context.Context, stream string, config jetstream.ConsumerConfig) (*reader, error) {
+	ctx, done := b.link.guard(ctx, "", requestTimeout)
+	defer done()
+	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, abandonedAfter
 	consumer, err := b.js.CreateConsumer(ctx, stream, config)
 	if err != nil {
 		return nil, b.link.explain(ctx, err)

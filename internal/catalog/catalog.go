@@ -25,6 +25,7 @@ type Entry struct {
 	ID        rollout.ID
 	State     rollout.State
 	StartedAt time.Time
+	EndedAt   time.Time
 	BadSince  time.Time
 	Announced bool
 	Relapsed  bool
@@ -44,7 +45,7 @@ func entryOf(rec *record.Record) *Entry {
 	}
 	r := rec.Current.Rollout
 	e.Labels, e.ID, e.State, e.StartedAt, e.Announced, e.Relapsed = r.Labels, r.ID, r.State, r.StartedAt, r.Transition > 0, r.Relapse != nil
-	e.BadSince = rec.Current.BadSince
+	e.EndedAt, e.BadSince = r.EndedAt, rec.Current.BadSince
 	for _, o := range rec.Outcomes() {
 		if o.PlatformID != "" {
 			e.PlatformIDs = append(e.PlatformIDs, o.PlatformID)

@@ -30,6 +30,7 @@ type Config struct {
 	Access       []Rule         `yaml:"access"`
 	Freezes      []Window       `yaml:"freezes"`
 	AutoRollback []AutoRollback `yaml:"auto_rollback"`
+	Digests      []Digest       `yaml:"digests"`
 
 	// lines says where each key of the file is, for errors.
 	lines map[place]int
@@ -173,6 +174,17 @@ type Window struct {
 	TimeZone string      `yaml:"time_zone" json:"time_zone"`
 	Reason   string      `yaml:"reason" json:"reason"`
 	Match    scope.Scope `yaml:"match" json:"match"`
+}
+
+// Digest posts delivery statistics to a channel on a schedule.
+type Digest struct {
+	// Schedule is five cron fields, read in TimeZone.
+	Schedule string `yaml:"schedule"`
+	TimeZone string `yaml:"time_zone"`
+	Channel  string `yaml:"channel"`
+	// Since is the period that it covers.
+	Since Duration    `yaml:"since"`
+	Match scope.Scope `yaml:"match"`
 }
 
 // AutoRollback rolls back the rollouts that it matches once they have failed for After.

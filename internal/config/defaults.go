@@ -35,4 +35,6 @@ type defaulter interface{ setDefaults() }
 
 func (w *Window) setDefaults() { w.TimeZone = "UTC" }
 
+func (d *Digest) setDefaults() { d.TimeZone, d.Since = "UTC", Duration(7*24*time.Hour) }
+
 func (a *AutoRollback) setDefaults() { a.After = Duration(2 * time.Minute) }

@@ -94,10 +94,28 @@ func (k *checker) freezes() {
 		k.require(len(strings.Fields(window.Start)) == 5, at.key("start"), "%s needs a start; write it as %s", at, example)
 		k.schedule(at.key("start"), window.Start, example)
 		k.require(window.For > 0, at.key("for"), "%s has no length; give it one such as for: 12h", at)
-		_, err := time.LoadLocation(window.TimeZone)
-		k.require(err == nil && window.TimeZone != "Local", at.key("time_zone"), "%s is not a time zone; give an IANA name such as Europe/Berlin", quote(window.TimeZone))
+		k.timeZone(at, window.TimeZone)
 		k.match(at, &window.Match)
 	}
+}
+
+func (k *checker) digests() {
+	const example = `five fields, such as "0 9 * * MON"`
+	for i := range k.Digests {
+		digest, at := &k.Digests[i], place("digests").item(i)
+		k.require(digest.Schedule != "", at, "%s needs a schedule; write it as %s", at, example)
+		k.schedule(at.key("schedule"), digest.Schedule, example)
+		k.require(digest.Channel != "", at, "%s needs a channel; give the one to post it in", at)
+		k.fits(at.key("channel"), channelShape, digest.Channel)
+		k.require(digest.Since > 0, at.key("since"), "%s covers no time; give it a period such as since: 7d", at)
+		k.timeZone(at, digest.TimeZone)
+		k.match(at, &digest.Match)
+	}
+}
+
+func (k *checker) timeZone(item place, name string) {
+	_, err := time.LoadLocation(name)
+	k.require(err == nil && name != "Local", item.key("time_zone"), "%s is not a time zone; give an IANA name such as Europe/Berlin", quote(name))
 }
 
 // match turns each word for a kind, such as Deployment or sts, into the kind that

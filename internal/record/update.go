@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"github.com/rollcall/rollcall/internal/view"
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
 )
@@ -56,9 +57,19 @@ type Sight struct {
 	Since time.Time `json:"since"`
 }
 
+// Notice is one of a series of scheduled messages for a channel.
+type Notice struct {
+	Series  string       `json:"series"`
+	Due     time.Time    `json:"due"`
+	Channel string       `json:"channel"`
+	Message view.Message `json:"message"`
+}
+
 // News is one entry of the private feed that delivery follows. One field is set.
 type News struct {
 	Update *Update `json:"update,omitempty"`
 	// Sight can be repeated; Cluster and Since tell a repeat.
 	Sight *Sight `json:"sight,omitempty"`
+	// Notice can be repeated; Series and Due tell a repeat.
+	Notice *Notice `json:"notice,omitempty"`
 }

@@ -102,10 +102,16 @@ func (h *hub) lead(ctx context.Context) error {
 	if await(ctx, h.bot.Catalog.Ready()) != nil {
 		return nil
 	}
+	hubLeading.Set(1)
+	defer hubLeading.Set(0)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.bot.Duties(ctx) })
 	group.Go(func() error {
 		h.bot.Roster.Announce(ctx, time.Duration(h.Config.Watch.ReportLostAfter), h.Log)
+		return nil
+	})
+	group.Go(func() error {
+		h.bot.SendDigests(ctx)
 		return nil
 	})
 	if h.delivery != nil {

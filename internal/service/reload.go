@@ -40,7 +40,7 @@ func (h *hub) followConfig(ctx context.Context) error {
 			h.Log.Error(fault)
 		} else {
 			h.badConfig.Store(nil)
-			h.Log.Info("reloaded routes, access, freezes and auto_rollback; other keys take a restart")
+			h.Log.Info("reloaded routes, access, freezes, auto_rollback and digests; other keys take a restart")
 		}
 	}
 }

@@ -16,13 +16,14 @@ type Message struct {
 	Buttons []Button `json:"buttons,omitempty"`
 }
 
-// Block is a paragraph, a table or verbatim text. One of the three is set.
+// Block is a paragraph, a table, a chart or verbatim text. One of the four is set.
 type Block struct {
 	Lines []Line `json:"lines,omitempty"`
 	// Aside draws Lines as being of less weight.
 	Aside bool `json:"aside,omitempty"`
 	// Table is rows of cells; the first row is the heading.
 	Table [][]string `json:"table,omitempty"`
+	Chart *Chart     `json:"chart,omitempty"`
 	// Verbatim keeps its line breaks. If it is shortened, its end is kept.
 	Verbatim string `json:"verbatim,omitempty"`
 }

@@ -62,14 +62,22 @@ func (c *Client) post(ctx context.Context, channel, parent string, body content,
 	if err := recode(t, &metadata.EventPayload); err != nil {
 		return "", receipt{}, err
 	}
-	options := append(body.options(), slack.MsgOptionMetadata(metadata), slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl())
+	options := []slack.MsgOption{slack.MsgOptionMetadata(metadata), slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl()}
 	if parent != "" {
 		options = append(options, slack.MsgOptionTS(parent))
 		if t.Alarm != "" {
 			options = append(options, slack.MsgOptionBroadcast())
 		}
 	}
-	id, ts, posted, err := c.api.PostMessageWithResponseContext(ctx, channel, options...)
+	var (
+		id, ts string
+		posted slack.Message
+		err    error
+	)
+	c.Illustrate(ctx, body.message, func(m view.Message) (refused bool) {
+		id, ts, posted, err = c.api.PostMessageWithResponseContext(ctx, channel, append(content{m, body.textOnly}.options(), options...)...)
+		return err != nil && classify(err).code == "invalid_blocks"
+	})
 	return id, receipt{tag: t, ts: ts, topLevel: parent == "" || posted.Timestamp != "" && posted.ThreadTimestamp == ""}, count(methodPost, err)
 }
 

@@ -2,10 +2,6 @@ package slack
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -65,29 +61,11 @@ func TestUnansweredEditIsMadeAgain(t *testing.T) {
 
 func TestUnansweredPostByNameIsFound(t *testing.T) {
 	t.Parallel()
-	// The stand-in lacks users.conversations, so a proxy adds it.
-	listing := func(w *world) {
-		api, err := url.Parse(w.slack.APIURL())
-		require.NoError(t, err)
-		mux := http.NewServeMux()
-		mux.Handle("/", httputil.NewSingleHostReverseProxy(api))
-		mux.HandleFunc("/users.conversations", func(out http.ResponseWriter, r *http.Request) {
-			if out.Header().Set("Content-Type", "application/json"); r.FormValue("cursor") == "" {
-				fmt.Fprintf(out, `{"ok":true,"channels":[{"id":%q,"name":"alerts"}],"response_metadata":{"next_cursor":"2"}}`, alerts)
-			} else {
-				fmt.Fprintf(out, `{"ok":true,"channels":[{"id":%q,"name":"deploys"}]}`, deploys)
-			}
-		})
-		proxy := httptest.NewServer(mux)
-		w.t.Cleanup(proxy.Close)
-		w.stop()
-		w.cfg.Slack.APIURL = proxy.URL
-		w.start()
-	}
+	unlisted := func(w *world) { w.slack.Inject(slackstub.Fault{Method: "users.conversations", Code: "missing_scope"}) }
 	for name, test := range map[string]struct {
 		prepare   func(*world)
 		greetings int
-	}{"channels can be listed": {listing, 0}, "they cannot": {func(*world) {}, 1}} {
+	}{"channels can be listed": {func(*world) {}, 0}, "they cannot": {unlisted, 1}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, defaultChannel("#deploys"))

@@ -10,6 +10,7 @@ import (
 	"github.com/rollcall/rollcall/internal/bus"
 	"github.com/rollcall/rollcall/internal/record"
 	"github.com/rollcall/rollcall/internal/story"
+	"github.com/rollcall/rollcall/internal/view"
 	"github.com/rollcall/rollcall/notify"
 	"github.com/rollcall/rollcall/rollout"
 )
@@ -145,7 +146,12 @@ func (s *session) take(ctx context.Context, news []record.News) error {
 		case n.Update != nil:
 			err = s.apply(ctx, *n.Update, (*document).fold)
 		case n.Sight != nil:
-			err = s.notice(ctx, *n.Sight)
+			sight := *n.Sight
+			id := rollout.Digest(sight.Cluster, strconv.FormatInt(sight.Since.UnixNano(), 10), strconv.FormatBool(sight.Fault == ""))
+			err = s.notice(ctx, sightPrefix+bus.Key(sight.Cluster), id, story.Sight(sight), s.router.Home())
+		case n.Notice != nil:
+			id := rollout.Digest(n.Notice.Series, strconv.FormatInt(n.Notice.Due.UnixNano(), 10))
+			err = s.notice(ctx, noticePrefix+bus.Key(n.Notice.Series), id, n.Notice.Message, []string{n.Notice.Channel})
 		}
 		if err != nil {
 			return err
@@ -181,13 +187,12 @@ func (s *session) apply(ctx context.Context, u record.Update, fold func(*documen
 	return nil
 }
 
-func (s *session) notice(ctx context.Context, sight record.Sight) error {
-	d, err := s.document(ctx, sightPrefix+bus.Key(sight.Cluster))
+func (s *session) notice(ctx context.Context, key, id string, m view.Message, channels []string) error {
+	d, err := s.document(ctx, key)
 	if err != nil {
 		return err
 	}
-	id := rollout.Digest(sight.Cluster, strconv.FormatInt(sight.Since.UnixNano(), 10), strconv.FormatBool(sight.Fault == ""))
-	if d.announce(id, story.Sight(sight), s.router.Home(), time.Now()) {
+	if d.announce(id, m, channels, time.Now()) {
 		d.unsaved = true
 	}
 	return nil

@@ -20,6 +20,7 @@ const (
 	workloadPrefix = "workload."
 	digestPrefix   = "digest."
 	sightPrefix    = "sight."
+	noticePrefix   = "notice."
 	faultPrefix    = "fault."
 	directoryKey   = "channels"
 )

@@ -30,6 +30,8 @@ func Deliver(ctx context.Context, follower *bus.Follower[record.News], w io.Writ
 				key, m = item{string(u.Rollout.ID), u.Serial}, story.Alone(*u)
 			case sight != nil:
 				key, m = item{sight.Cluster, uint64(sight.Since.UnixNano())}, story.Sight(*sight)
+			case news.Notice != nil:
+				key, m = item{news.Notice.Series, uint64(news.Notice.Due.UnixNano())}, news.Notice.Message
 			default:
 				continue
 			}

@@ -40,7 +40,7 @@ func Render(w io.Writer, m view.Message, colour bool) error {
 type painter bool
 
 func (p painter) block(b view.Block) []string {
-	lines := plain.Table(b.Table)
+	lines := plain.Table(append(b.Chart.Sparklines(), b.Table...))
 	if len(lines) > 0 {
 		lines[0] = p.paint(dim, lines[0])
 	}

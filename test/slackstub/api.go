@@ -13,7 +13,7 @@ import (
 
 // DefaultScopes gives the scopes that the bot token has unless Options says otherwise.
 func DefaultScopes() []string {
-	return []string{"commands", "chat:write", "channels:history", "groups:history", "channels:read", "groups:read", "usergroups:read"}
+	return []string{"commands", "chat:write", "channels:history", "groups:history", "channels:read", "groups:read", "usergroups:read", "files:write"}
 }
 
 // object is a JSON object on its way out.
@@ -57,6 +57,10 @@ var methods = map[string]method{
 	"conversations.replies": {BotToken, "", (*Server).replies},
 	"conversations.info":    {BotToken, "", (*Server).info},
 	"usergroups.users.list": {BotToken, "usergroups:read", (*Server).groupUsers},
+	"users.conversations":   {BotToken, "", (*Server).botChannels},
+
+	"files.getUploadURLExternal":   {BotToken, "files:write", (*Server).uploadURL},
+	"files.completeUploadExternal": {BotToken, "files:write", (*Server).completeUpload},
 }
 
 func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {

@@ -14,15 +14,16 @@ const (
 
 // Block is a Block Kit section, context, actions, header, divider or image block.
 type Block struct {
-	Type      string    `json:"type"`
-	BlockID   string    `json:"block_id,omitempty"`
-	Text      *Text     `json:"text,omitempty"`
-	Fields    []Text    `json:"fields,omitempty"`
-	Accessory *Element  `json:"accessory,omitempty"`
-	Elements  []Element `json:"elements,omitempty"`
-	Title     *Text     `json:"title,omitempty"`
-	ImageURL  string    `json:"image_url,omitempty"`
-	AltText   string    `json:"alt_text,omitempty"`
+	Type      string     `json:"type"`
+	BlockID   string     `json:"block_id,omitempty"`
+	Text      *Text      `json:"text,omitempty"`
+	Fields    []Text     `json:"fields,omitempty"`
+	Accessory *Element   `json:"accessory,omitempty"`
+	Elements  []Element  `json:"elements,omitempty"`
+	Title     *Text      `json:"title,omitempty"`
+	ImageURL  string     `json:"image_url,omitempty"`
+	SlackFile *SlackFile `json:"slack_file,omitempty"`
+	AltText   string     `json:"alt_text,omitempty"`
 }
 
 // Element is a button, an image or, in a context block, a text object held in Text.
@@ -63,7 +64,7 @@ var (
 		"actions": "block_id elements",
 		"header":  "block_id text",
 		"divider": "block_id",
-		"image":   "block_id title image_url alt_text",
+		"image":   "block_id title image_url slack_file alt_text",
 	}
 	elementProperties = map[string]string{
 		"button": "text action_id value url style confirm accessibility_label",

@@ -57,7 +57,7 @@ func (s *Server) preparePost(args url.Values) (*channel, content, error) {
 	case c.BotAbsent && s.checkScope("chat:write.public") != nil:
 		return nil, content{}, refuse("not_in_channel")
 	}
-	body, err := contentOf(args)
+	body, err := s.contentOf(args)
 	return c, body, err
 }
 
@@ -79,7 +79,7 @@ func (s *Server) update(args url.Values) (object, error) {
 	case len(args.Get("text")) > maxUpdateBytes:
 		return nil, refusef("msg_too_long", "%d bytes, over %d", len(args.Get("text")), maxUpdateBytes)
 	}
-	body, err := contentOf(args)
+	body, err := s.contentOf(args)
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +106,8 @@ func (s *Server) update(args url.Values) (object, error) {
 	return reply, nil
 }
 
-func contentOf(args url.Values) (content, error) {
-	body, err := parseContent(args.Get("text"), []byte(args.Get("blocks")), []byte(args.Get("attachments")))
+func (s *Server) contentOf(args url.Values) (content, error) {
+	body, err := s.parseContent(args.Get("text"), []byte(args.Get("blocks")), []byte(args.Get("attachments")))
 	body.linkNames = flag(args, "link_names") || args.Get("parse") == "full"
 	return body, err
 }

@@ -34,13 +34,16 @@ func typed(text string) content {
 }
 
 // parseContent checks a message's text, and its blocks and attachments as JSON.
-func parseContent(text string, blocks, attachments []byte) (content, error) {
+func (s *Server) parseContent(text string, blocks, attachments []byte) (content, error) {
 	c := content{Text: text}
 	if runes := []rune(text); len(runes) > maxPostChars {
 		c.Text = string(runes[:maxPostChars])
 	}
 	var err error
 	if c.Blocks, err = parseBlocks(blocks); err != nil {
+		return c, err
+	}
+	if err = s.attachPictures(c.Blocks); err != nil {
 		return c, err
 	}
 	var parts []struct {

@@ -42,6 +42,25 @@ func (s *Server) info(args url.Values) (object, error) {
 	}}, nil
 }
 
+// botChannels lists the channels that the bot is in. Slack may give fewer on a page than were asked for, and this gives one.
+func (s *Server) botChannels(args url.Values) (object, error) {
+	types := cmp.Or(args.Get("types"), "public_channel")
+	wanted := map[bool]bool{false: strings.Contains(types, "public_channel"), true: strings.Contains(types, "private_channel")}
+	for private, asked := range wanted {
+		if err := s.checkScope((&channel{Channel: Channel{Private: private}}).scope("read")); asked && err != nil {
+			return nil, err
+		}
+	}
+	from, _ := strconv.Atoi(args.Get("cursor")) // none is the start
+	for i, c := range slices.Backward(s.channels[:max(len(s.channels)-from, 0)]) {
+		if wanted[c.Private] && !c.BotAbsent {
+			listed := []object{{"id": c.ID, "name": c.Name, "is_private": c.Private, "is_archived": c.Archived}}
+			return object{"channels": listed, "response_metadata": object{"next_cursor": strconv.Itoa(len(s.channels) - i)}}, nil
+		}
+	}
+	return object{"channels": []object{}}, nil
+}
+
 // readable gives every message of a channel whose history the bot may read.
 func (s *Server) readable(args url.Values) ([]Message, error) {
 	c, err := s.channelByID(args)

@@ -134,7 +134,7 @@ func (s *Server) respond(ex *exchange, r response) error {
 	if c.Archived {
 		return &refusal{code: "channel_is_archived", status: http.StatusGone}
 	}
-	body, err := parseContent(r.Text, r.Blocks, r.Attachments)
+	body, err := s.parseContent(r.Text, r.Blocks, r.Attachments)
 	deleting := ex.clicked != nil && r.DeleteOriginal
 	if deleting {
 		c.remove(ex.clicked.TS)

@@ -72,6 +72,7 @@ type Server struct {
 	bodies    []string
 	appURL    string
 	tickets   map[string]bool
+	files     map[string]*file
 	sockets   []*socket
 	turn      int
 	exchanges map[string]*exchange
@@ -99,6 +100,7 @@ func Start(opts Options) (*Server, error) {
 		groups:    map[string][]string{},
 		limiters:  map[limiterKey]*rate.Limiter{},
 		tickets:   map[string]bool{},
+		files:     map[string]*file{},
 		exchanges: map[string]*exchange{},
 	}
 	s.closed, s.stop = context.WithCancel(context.Background())
@@ -112,6 +114,7 @@ func Start(opts Options) (*Server, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/{method}", s.serveAPI)
 	mux.HandleFunc("POST /response/{id}", s.serveResponseURL)
+	mux.HandleFunc("POST /upload/{id}", s.serveUpload)
 	mux.HandleFunc("GET /link", s.serveSocket)
 	mux.Handle("/", s.pageHandler())
 	s.http = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}

@@ -78,7 +78,12 @@ func (v *validator) block(b *Block) {
 	case "actions":
 		v.elements(b.Elements, 25, "button")
 	case "image":
-		v.image(b.ImageURL, b.AltText)
+		if b.SlackFile == nil {
+			v.image(b.ImageURL, b.AltText)
+		} else {
+			v.require(b.ImageURL == "", "an image has image_url or slack_file, not both")
+			v.length("alt_text", b.AltText, 1, 2000)
+		}
 		if b.Title != nil {
 			v.plain("title", b.Title, 2000)
 		}

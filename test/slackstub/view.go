@@ -2,6 +2,7 @@ package slackstub
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"html/template"
@@ -92,8 +93,11 @@ func (s *Server) pageFuncs() template.FuncMap {
 		return s.displayName(id)
 	}
 	return template.FuncMap{
-		"format":  func(t Text) []paragraph { return format(t, name) },
-		"shown":   shown,
+		"format": func(t Text) []paragraph { return format(t, name) },
+		"shown":  shown,
+		"inline": func(png []byte) template.URL {
+			return template.URL("data:image/png;base64," + base64.StdEncoding.EncodeToString(png))
+		},
 		"emoji":   withEmoji,
 		"date":    dateText,
 		"clock":   func(t time.Time) string { return t.Format("3:04 PM") },

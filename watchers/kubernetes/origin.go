@@ -29,7 +29,7 @@ const (
 type notes map[string]string
 
 func notesIn(annotations map[string]string) (found notes) {
-	for _, key := range []string{causeAnnotation, actorAnnotation, ownPrefix + "commit-url", ownPrefix + "pipeline-url"} {
+	for _, key := range []string{causeAnnotation, actorAnnotation, ownPrefix + "commit-url", ownPrefix + "commit-time", ownPrefix + "pipeline-url"} {
 		if value := annotations[key]; value != "" {
 			if found == nil {
 				found = notes{}

@@ -3,6 +3,7 @@ package nomad
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -65,6 +66,9 @@ func (r *run) origin() rollout.Origin {
 	}
 	if origin.CommitURL == before.origin.CommitURL {
 		origin.CommitURL = ""
+	}
+	if origin.CommitTime.Equal(before.origin.CommitTime) {
+		origin.CommitTime = time.Time{}
 	}
 	if origin.PipelineURL == before.origin.PipelineURL {
 		origin.PipelineURL = ""

@@ -106,7 +106,7 @@ func factsOf(spec block, labelKeys []string) watchers.Facts {
 	for key, meta := range child(spec, "Meta") {
 		if slices.Contains(labelKeys, key) {
 			facts.Show("", "meta", key, fmt.Sprint(meta))
-		} else if !slices.Contains([]string{"rollcall_actor", "rollcall_commit_url", "rollcall_pipeline_url"}, key) {
+		} else if !slices.Contains([]string{"rollcall_actor", "rollcall_commit_url", "rollcall_commit_time", "rollcall_pipeline_url"}, key) {
 			facts.Hide("", "meta", key, fingerprint(meta))
 		}
 	}

@@ -79,7 +79,12 @@ func (p *page) block(b view.Block) {
 	} else {
 		p.pack(lines, section)
 	}
-	p.pack(codeLines(plain.Table(b.Table)), preformatted)
+	if c := b.Chart; c != nil && c.File != "" && len(p.blocks) < maxBlocks {
+		p.blocks = append(p.blocks, slack.NewImageBlockSlackFile(&slack.SlackFileObject{ID: c.File}, plain.Clip(c.Title, labelLimit), "", nil))
+		p.room -= labelLimit + overhead
+		return
+	}
+	p.pack(codeLines(plain.Table(append(b.Chart.Sparklines(), b.Table...))), preformatted)
 	p.pack(tail(b.Verbatim, min(textLimit, p.room-overhead)), preformatted)
 }
 
