@@ -50,6 +50,9 @@ type Health struct {
 	Since time.Time `json:"since,omitzero"`
 	// Identity is watchers.Platform's, if it is known.
 	Identity string `json:"identity,omitempty"`
+
+	// own marks a Fault of the hub's store. It makes answers stale, and says nothing about the cluster.
+	own bool
 }
 
 // Prepared is an action, with what the tracker knows that bears on it.
@@ -59,6 +62,8 @@ type Prepared struct {
 	Rollout rollout.ID `json:"rollout,omitempty"`
 	// TargetHealth is what is known of the revision that a rollback restores.
 	TargetHealth record.Health `json:"target_health,omitempty"`
+	// Refusal, if set, is all there is. Unlike an error, it would be the same if asked again.
+	Refusal watchers.Refusal `json:"refusal,omitempty"`
 }
 
 // Order is a confirmed action. Its ID is its preview's.

@@ -69,18 +69,25 @@ func (r *Roster) ask(ctx context.Context, cluster string) Health {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.health[cluster]
-	switch {
-	case err == nil:
-	case ctx.Err() != nil || r.bus.Healthy() != nil:
-		// The trouble is on this side, and says nothing about the agent.
+	switch own := r.bus.Healthy(); {
+	case own != nil:
+		health = before.failing(own.Error(), true)
+	case ctx.Err() != nil:
 		health = Health{}
-	case before.Fault != "":
-		health = Health{Fault: Quiet, Since: before.Since}
-	default:
-		health = Health{Fault: Quiet, Since: time.Now()}
+	case err != nil:
+		health = before.failing(Quiet, false)
 	}
 	r.health[cluster] = health
 	return health
+}
+
+// failing returns the health that follows h, given a fault. Time that the hub
+// spent in trouble of its own is not held against the agent.
+func (h Health) failing(fault string, own bool) Health {
+	if h.Fault == "" || h.own != own {
+		h.Since = time.Now()
+	}
+	return Health{Fault: fault, Since: h.Since, own: own}
 }
 
 // All returns each cluster's health as last heard.
@@ -96,7 +103,7 @@ func (r *Roster) Announce(ctx context.Context, grace time.Duration, log *slog.Lo
 	lost := map[string]bool{}
 	loop.Every(ctx, time.Second, func() {
 		for cluster, h := range r.All() {
-			isLost := h.Fault != "" && time.Since(h.Since) >= grace
+			isLost := h.Fault != "" && !h.own && time.Since(h.Since) >= grace
 			if was, known := lost[cluster]; !isLost && !h.CaughtUp || known && was == isLost {
 				continue
 			}
