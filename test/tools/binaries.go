@@ -18,7 +18,7 @@ import (
 //go:embed install.sh
 var installer string
 
-// Binary returns the path of etcd, kube-apiserver, kube-controller-manager, kubectl or nomad.
+// Binary returns the path of etcd, kube-apiserver, kube-controller-manager, kubectl, helm or nomad.
 // It looks in ROLLCALL_TEST_BIN if that is set, and otherwise installs the pinned builds on first use.
 func Binary(ctx context.Context, name string) (string, error) {
 	locks, err := lockDir()

@@ -28,7 +28,7 @@ conda() {
 
 servers() {
 	if [ -z "${ROLLCALL_TEST_BIN:-}" ]; then
-		conda servers kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nomad=1.11.3
+		conda servers kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 nomad=1.11.3 kubernetes-helm=4.2.0
 	elif [ -d "$ROLLCALL_TEST_BIN" ]; then
 		echo "$ROLLCALL_TEST_BIN"
 	else
@@ -37,10 +37,10 @@ servers() {
 }
 
 linter() {
-	if [ -n "${ROLLCALL_TEST_BIN:-}" ] && [ -x "$ROLLCALL_TEST_BIN/golangci-lint" ]; then
+	if [ -n "${ROLLCALL_TEST_BIN:-}" ] && [ -x "$ROLLCALL_TEST_BIN/golangci-lint" ] && [ -x "$ROLLCALL_TEST_BIN/actionlint" ]; then
 		echo "$ROLLCALL_TEST_BIN"
 	else
-		conda linter golangci-lint=2.12.2
+		conda linter golangci-lint=2.12.2 actionlint=1.7.12
 	fi
 }
 
