@@ -94,8 +94,11 @@ func (b *Bus) makeStreams(ctx context.Context, retention config.Retention, stora
 		stream.Storage, stream.Replicas = storage, replicas
 		stream.Duplicates = min(duplicateWindow, cmp.Or(stream.MaxAge, duplicateWindow))
 		var last error
+		// Of two hubs that make a stream at once, one may get no answer, so the first tries are short.
+		patience := requestTimeout / 16
 		if b.retry(ctx, "waiting for JetStream", time.Second, func() error {
-			ctx, done := b.link.guard(ctx, "$JS.API.STREAM.UPDATE."+stream.Name, requestTimeout)
+			patience = min(2*patience, requestTimeout)
+			ctx, done := b.link.guard(ctx, "$JS.API.STREAM.UPDATE."+stream.Name, patience)
 			defer done()
 			_, err := b.js.CreateOrUpdateStream(ctx, stream)
 			if last = b.link.explain(ctx, err); last != nil && !passing(last) {
