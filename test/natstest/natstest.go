@@ -4,7 +4,6 @@ package natstest
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/test/tools"
 )
 
 const (
@@ -61,7 +61,9 @@ func Start(t testing.TB, options Options) *Cluster {
 		c.tls = Certificate(t)
 	}
 	for range max(options.Nodes, 1) {
-		c.nodes = append(c.nodes, &node{port: freePort(), routePort: freePort(), dir: t.TempDir()})
+		ports, err := tools.FreePorts(2)
+		require.NoError(t, err)
+		c.nodes = append(c.nodes, &node{port: ports[0], routePort: ports[1], dir: t.TempDir()})
 	}
 	t.Cleanup(func() {
 		for i := range c.nodes {
@@ -77,22 +79,6 @@ func Start(t testing.TB, options Options) *Cluster {
 		}, patience, 20*time.Millisecond, "the cluster elected no leader")
 	}
 	return c
-}
-
-var takenPorts sync.Map
-
-// freePort picks below the ephemeral range, so that no outgoing connection takes
-// the port before its server starts, or while that is stopped.
-func freePort() int {
-	for {
-		port := 10000 + rand.IntN(10000)
-		if _, taken := takenPorts.LoadOrStore(port, true); taken {
-			continue
-		}
-		if listener, err := net.Listen("tcp", address(port)); err == nil && listener.Close() == nil {
-			return port
-		}
-	}
 }
 
 func address(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
