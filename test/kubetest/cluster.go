@@ -85,7 +85,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if opts.NoControllers {
 		return nil
 	}
-	return c.startControllers(ctx)
+	return c.StartControllers(ctx)
 }
 
 func (c *Cluster) connect() (err error) {

@@ -131,6 +131,9 @@ func (k *Kubelet) KeepTerminating(pod *corev1.Pod) (release func()) {
 
 func (k *Kubelet) observe(object any) {
 	pod := object.(*corev1.Pod)
+	if pod.Spec.NodeName != "" && !slices.Contains(Nodes, pod.Spec.NodeName) {
+		return // It is another kubelet's.
+	}
 	k.instruct(pod, func(w *podWorker) { w.deleted = pod.DeletionTimestamp != nil })
 }
 

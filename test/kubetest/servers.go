@@ -89,8 +89,12 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	})
 }
 
-// startControllers returns once a controller has acted: the manager has no port on which to say so.
-func (c *Cluster) startControllers(ctx context.Context) (err error) {
+// EtcdURL is where etcd takes clients, for callers that load more than the API server could take in time.
+func (c *Cluster) EtcdURL() string { return c.etcdURL }
+
+// StartControllers starts what [Options.NoControllers] left out. It returns once a controller has acted:
+// the manager has no port on which to say so.
+func (c *Cluster) StartControllers(ctx context.Context) (err error) {
 	c.controllers, err = c.run(ctx, "kube-controller-manager",
 		"--kubeconfig="+c.Kubeconfig,
 		"--leader-elect=false",
