@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rollcall/rollcall/bot"
 	"github.com/rollcall/rollcall/bot/command"
+	"github.com/rollcall/rollcall/internal/checkup"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/service"
 	"github.com/rollcall/rollcall/internal/view"
@@ -16,6 +18,8 @@ import (
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
 )
+
+var marks = map[checkup.Grade]string{checkup.Good: "✓", checkup.Note: "·", checkup.Fault: "✗"}
 
 // sample is a rollout described on the command line, for trying routes.
 type sample struct {
@@ -27,10 +31,12 @@ type sample struct {
 func (a *App) checkCommand() *cobra.Command {
 	var frozen string
 	var route sample
+	var offline bool
 	return command.Spec{
-		Use: "check", Group: running, Short: "Check the configuration, a route or a freeze",
+		Use: "check", Group: running, Short: "Try the configuration, each cluster, NATS and Slack; or a route, or a freeze",
 		Examples: []string{"check --config rollcall.yaml", "check --route prod/shop/deployment/checkout --label team=payments", "check --frozen prod/shop/checkout"},
 		Flags: []command.Flags{func(f *pflag.FlagSet, _ *command.Request) {
+			f.BoolVar(&offline, "offline", false, "check the file alone")
 			f.StringVar(&frozen, "frozen", "", "exit 1 if a freeze covers `TARGET`; asks the running serve")
 			f.StringVar(&route.target, "route", "", "show where rollouts of `TARGET` would go, offline")
 			f.StringToStringVar(&route.labels, "label", nil, "with --route, a label of the workload, as `KEY=VALUE`")
@@ -47,7 +53,16 @@ func (a *App) checkCommand() *cobra.Command {
 		case c.Flags().Changed("route"):
 			return a.checkRoute(cfg, route)
 		}
-		a.show(a.Out, view.Say("✓ configuration: %s", cmp.Or(cfg.File, "none, so the defaults")))
+		findings := []checkup.Finding{{Subject: "configuration", Text: cmp.Or(cfg.File, "no file, so the defaults")}}
+		if !offline {
+			findings = append(findings, checkup.Run(c.Context(), cfg)...)
+		}
+		for _, f := range findings {
+			a.show(a.Out, view.Message{Title: view.Line{view.Text(marks[f.Grade] + " "), view.Bold(f.Subject), view.Text(": " + f.Text)}})
+		}
+		if checkup.Worst(findings) == checkup.Fault {
+			a.status = bot.Failed
+		}
 		return nil
 	})
 }

@@ -68,7 +68,7 @@ func (a *App) tree() *cobra.Command {
 	root.SetErr(a.Err)
 	root.PersistentFlags().StringVar(&a.configFile, "config", os.Getenv("ROLLCALL_CONFIG"), "the configuration `FILE`, or set ROLLCALL_CONFIG; with none, the kubeconfig and NOMAD_ADDR are used")
 	root.AddGroup(&cobra.Group{ID: running, Title: "Run:"})
-	root.AddCommand(a.waitCommand(), a.serveCommand(), a.checkCommand(), a.versionCommand())
+	root.AddCommand(a.waitCommand(), a.serveCommand(), a.checkCommand(), a.manifestCommand(), a.versionCommand())
 	for _, c := range root.Commands() {
 		if c.GroupID == command.Acting {
 			c.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask before acting")

@@ -4,7 +4,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,8 +24,8 @@ func Serve(ctx context.Context, o Options, terminal Terminal) (err error) {
 	if err := cfg.ReadSecrets(); err != nil {
 		return SetupError{err}
 	}
-	if len(cfg.Clusters) == 0 && (cfg.NATS.URL == "" || cfg.Agent) {
-		return SetupError{errors.New("there is no cluster to watch: set KUBECONFIG or NOMAD_ADDR, or list clusters in a file and pass it with --config")}
+	if err := cfg.HasWork(); err != nil {
+		return SetupError{err}
 	}
 	platforms, err := o.openPlatforms("")
 	if err != nil {

@@ -145,22 +145,30 @@ func (c *Client) which(ctx context.Context, name string, ids []string) (string, 
 	return "", nil
 }
 
-// resolve returns the id of a #name. Only a post takes a name, so where the
-// app's channels cannot be listed, or do not include it, it posts a greeting.
-func (c *Client) resolve(ctx context.Context, name string, likely []string) (string, error) {
-	if id, err := c.which(ctx, name, likely); id != "" || err != nil {
-		return id, err
-	}
+// lookUp returns the id of a #name among the app's channels, or "" if it is in none of that name.
+func (c *Client) lookUp(ctx context.Context, name string) (string, error) {
 	query := slack.GetConversationsForUserParameters{Types: []string{"public_channel", "private_channel"}, Limit: pageSize}
 	for more := true; more; more = query.Cursor != "" {
 		channels, cursor, err := c.api.GetConversationsForUserContext(ctx, &query)
-		if count("users.conversations", err) != nil && classify(err).passing() {
+		if count("users.conversations", err) != nil {
 			return "", err
 		}
 		if i := slices.IndexFunc(channels, func(ch slack.Channel) bool { return "#"+ch.Name == name }); i >= 0 {
 			return channels[i].ID, nil
 		}
 		query.Cursor = cursor
+	}
+	return "", nil
+}
+
+// resolve returns the id of a #name. Only a post takes a name, so where the
+// app's channels cannot be listed, or do not include it, it posts a greeting.
+func (c *Client) resolve(ctx context.Context, name string, likely []string) (string, error) {
+	if id, err := c.which(ctx, name, likely); id != "" || err != nil {
+		return id, err
+	}
+	if id, err := c.lookUp(ctx, name); id != "" || err != nil && classify(err).passing() {
+		return id, err
 	}
 	id, _, err := c.post(ctx, name, "", content{message: view.Say("rollcall reports rollouts in this channel.")}, tag{})
 	return id, err

@@ -104,7 +104,7 @@ func (p *platform) planRegister(pl *plan, s subject, target version, action stri
 	if len(abrupt) > 0 {
 		pl.Warnings = append(pl.Warnings, fmt.Sprintf("Allocations of %s are replaced all at once: set max_parallel above 0 to roll them.", strings.Join(abrupt, ", ")))
 	}
-	pl.capability = "register-job"
+	pl.capability = registerJob
 	pl.run = func(ctx context.Context, by string) error {
 		job := jobFor(by)
 		job.Stop, job.Stable, job.VersionTag, job.NomadTokenID = nil, nil, nil, nil

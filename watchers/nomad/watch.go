@@ -17,8 +17,9 @@ import (
 
 // The ACL capabilities that watching needs.
 const (
-	listJobs = "list-jobs"
-	readJob  = "read-job"
+	listJobs    = "list-jobs"
+	readJob     = "read-job"
+	registerJob = "register-job"
 )
 
 // pace holds the watch's waits.

@@ -1,0 +1,28 @@
+package watchers
+
+import "context"
+
+// Checker is a Platform that can try its rights without changing anything.
+type Checker interface {
+	// Rights is called once the cluster is known to be in view.
+	Rights(ctx context.Context) ([]Right, error)
+}
+
+// Right is what some feature needs of a platform's credentials.
+type Right struct {
+	Purpose Purpose
+	// Lack says what is missing and how to grant it; empty if nothing is.
+	Lack string
+	// Untried names whatever cannot be tried without doing it.
+	Untried string
+}
+
+// Purpose is what a right is for. It reads well after "rights to".
+type Purpose string
+
+// The purposes of rights.
+const (
+	ToWatch    Purpose = "watch"
+	ToAct      Purpose = "act"
+	ToShowLogs Purpose = "show logs"
+)
