@@ -1,6 +1,6 @@
 INSTALL := test/tools/install.sh
 
-.PHONY: build test lint demo
+.PHONY: build test soak lint demo bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/rollcall ./cmd/rollcall
@@ -11,12 +11,26 @@ test:
 	@$(INSTALL) browser >/dev/null
 	go test -race -p 2 -timeout 10m ./...
 
+# The fault suite at length. Each process's log is kept under bin/_artifacts.
+SEED ?= 1
+soak:
+	@$(INSTALL) servers >/dev/null
+	@mkdir -p bin
+	go test ./test/soak -v -count 1 -timeout 30m -artifacts -outputdir $(CURDIR)/bin -long -seed $(SEED)
+
 lint:
 	go vet ./...
-	bin=$$($(INSTALL) linter) && "$$bin/golangci-lint" run ./...
+	bin=$$($(INSTALL) linter) && "$$bin/golangci-lint" run ./... && "$$bin/actionlint"
+	bin=$$($(INSTALL) servers) && "$$bin/helm" lint --quiet --strict charts/rollcall
 
 # Built and then exec'd, so that Ctrl-C reaches the demo itself and it can clean up.
 demo:
 	@$(INSTALL) servers >/dev/null
 	go build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(filter 1,$(ONCE)),-once)
+
+# About ten minutes, on a quiet Linux machine. ONLY=memory,latency takes just those measures.
+bench:
+	@$(INSTALL) servers >/dev/null
+	go build -o bin/bench ./test/bench
+	@exec bin/bench $(if $(ONLY),-only $(ONLY))
