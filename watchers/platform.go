@@ -60,7 +60,7 @@ type Platform interface {
 	// cache. It returns ErrNotFound if there is no such workload.
 	Head(ctx context.Context, w rollout.Workload) (Version, error)
 	// Identity tells this cluster from others, at whichever address it is reached.
-	// It is empty if the platform's credentials do not reveal that.
+	// It is empty if the platform's credentials do not reveal that. It may change, so it is never stored.
 	Identity(ctx context.Context) (string, error)
 }
 

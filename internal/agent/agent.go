@@ -14,6 +14,8 @@ import (
 // API is one cluster's requests.
 type API struct {
 	Health bus.Endpoint[struct{}, Health]
+	// Identity is watchers.Platform's, as of now. A replica on standby asks for it.
+	Identity bus.Endpoint[struct{}, string]
 	// Head gives the workload's version from the platform itself; zero if it is gone.
 	Head    bus.Endpoint[rollout.Workload, watchers.Version]
 	Prepare bus.Endpoint[watchers.Intent, Prepared]
@@ -31,6 +33,7 @@ func Of(cluster string) API {
 	prefix := "rollcall.agent." + rollout.Token(cluster) + "."
 	var api API
 	api.Health.Subject = prefix + "health"
+	api.Identity.Subject = prefix + "identity"
 	api.Head.Subject = prefix + "head"
 	api.Prepare.Subject = prefix + "prepare"
 	api.Apply.Subject = prefix + "apply"
@@ -48,8 +51,6 @@ type Health struct {
 	// Fault is why the cluster has been out of view since Since.
 	Fault string    `json:"fault,omitempty"`
 	Since time.Time `json:"since,omitzero"`
-	// Identity is watchers.Platform's, if it is known.
-	Identity string `json:"identity,omitempty"`
 
 	// own marks a Fault of the hub's store. It makes answers stale, and says nothing about the cluster.
 	own bool

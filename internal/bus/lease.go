@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,6 +49,17 @@ func (b *Bus) Lead(ctx context.Context, name string, work func(ctx context.Conte
 	return nil
 }
 
+// trustKey finds, in the context of a leader's work, until when its lease can be relied on.
+type trustKey struct{}
+
+// Lapsed reports whether ctx comes from a Lead whose lease can no longer be relied
+// on. A process that was frozen learns it here before ctx ends, so work asks before
+// each act that the store cannot refuse.
+func Lapsed(ctx context.Context) bool {
+	until, leased := ctx.Value(trustKey{}).(*atomic.Pointer[time.Time])
+	return leased && time.Now().After(*until.Load())
+}
+
 var errTaken = errors.New("another process holds the lease")
 
 type lease struct {
@@ -81,7 +93,9 @@ func (l *lease) claim(ctx context.Context) (until time.Time, err error) {
 func (l *lease) hold(ctx context.Context, until time.Time, work func(context.Context) error) (stopped bool, err error) {
 	log := l.bucket.bus.log.With("lease", l.name)
 	log.Info("leading")
-	leading, resign := context.WithCancel(ctx)
+	var trusted atomic.Pointer[time.Time]
+	trusted.Store(&until)
+	leading, resign := context.WithCancel(context.WithValue(ctx, trustKey{}, &trusted))
 	defer resign()
 	lapse := time.AfterFunc(time.Until(until), func() {
 		resign()
@@ -101,8 +115,10 @@ func (l *lease) hold(ctx context.Context, until time.Time, work func(context.Con
 		pause = askEvery
 		switch until, err := l.claim(detached); {
 		case errors.Is(err, errTaken): // as after someone deleted it
+			trusted.Store(new(time.Time))
 			resign()
 		case err == nil && lapse.Stop():
+			trusted.Store(&until)
 			lapse.Reset(time.Until(until))
 			pause = renewEvery
 		}

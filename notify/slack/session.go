@@ -2,6 +2,7 @@ package slack
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -24,6 +25,9 @@ const (
 	firstExpiry = 10 * time.Minute
 	expireEvery = 24 * time.Hour
 )
+
+// errLapsed keeps a hub that was frozen from repeating what another has since posted.
+var errLapsed = errors.New("the lease has lapsed")
 
 // session is delivery from one load of the store until the store fails or
 // delivery stops. One goroutine owns all of it; calls to Slack run beside it.
@@ -127,6 +131,9 @@ func (s *session) loop(ctx context.Context, stop <-chan struct{}, batches <-chan
 		}
 		if taken.stored != nil {
 			close(taken.stored)
+		}
+		if bus.Lapsed(ctx) {
+			return errLapsed
 		}
 		next := s.dispatch(ctx, time.Now())
 		if s.stopping && s.calls == 0 && (next.IsZero() || next.After(stopBy)) {

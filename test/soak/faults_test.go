@@ -51,6 +51,7 @@ func (f *fleet) crashesOfHubs() lane {
 				hub.kill(d.outage())
 			}
 		}},
+		{"frozen hub", func(d dice) { f.hubs.leader(f.ctx).freeze(d.outage()) }},
 		{"kill -9 of a hub at a post", func(d dice) {
 			hub := f.hubs.leader(f.ctx)
 			f.duringPost(func() { hub.kill(d.seconds(0, 2)) })

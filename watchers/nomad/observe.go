@@ -56,8 +56,17 @@ func (p *platform) Head(ctx context.Context, w rollout.Workload) (watchers.Versi
 }
 
 // Identity implements watchers.Platform. Nomad shows no lasting cluster id to a
-// token that may only read jobs.
-func (p *platform) Identity(context.Context) (string, error) { return "", nil }
+// token that may only read jobs, so it rests on the addresses of the region's servers.
+func (p *platform) Identity(ctx context.Context) (string, error) {
+	var servers []string
+	if _, err := p.requests.Raw().Query("/v1/status/peers", &servers, p.query(ctx, "")); denied(err) {
+		return "", nil
+	} else if err != nil {
+		return "", p.explain(err, "", "")
+	}
+	slices.Sort(servers)
+	return rollout.Digest(servers...), nil
+}
 
 // read takes a snapshot, starting from versions if there are any. It starts over
 // if the job changed under it.

@@ -54,7 +54,7 @@ func (t *Tracker) lead(ctx context.Context, relist cron.Schedule) error {
 	if err := tm.load(ctx); err != nil {
 		return err
 	}
-	if err := tm.serve(ctx); err != nil {
+	if err := errors.Join(t.serveIdentity(ctx), tm.serve(ctx)); err != nil {
 		return err
 	}
 	t.term.Store(tm)

@@ -39,9 +39,8 @@ type Options struct {
 // Tracker follows one cluster. Of several with the same name, one leads and the others stand by.
 type Tracker struct {
 	Options
-	identity atomic.Pointer[string]
-	term     atomic.Pointer[term]
-	// stoodIn is true once another process has been heard to lead.
+	term atomic.Pointer[term]
+	// stoodIn is true while another process is heard to lead the same cluster, and to have caught up.
 	stoodIn atomic.Bool
 }
 
@@ -63,13 +62,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 	defer checks.Wait()
 	defer stop(nil)
 	if !t.Bus.Embedded() {
-		checks.Go(func() {
-			loop.Every(ctx, time.Second, func() {
-				if err := t.checkLeader(ctx); err != nil {
-					stop(err)
-				}
-			})
-		})
+		checks.Go(func() { t.standBy(ctx, stop) })
 	}
 	err = t.Bus.Lead(ctx, bus.Key("cluster", t.Cluster), func(ctx context.Context) error {
 		loop.Every(ctx, time.Second, func() {
@@ -88,35 +81,52 @@ func (t *Tracker) Run(ctx context.Context) error {
 // ErrNameTaken means that two processes give one name to different clusters.
 var ErrNameTaken = errors.New("another rollcall process already watches a different cluster under that name; give each cluster a name of its own")
 
-// checkLeader learns the cluster's identity and, on standby, compares it with the leader's.
-func (t *Tracker) checkLeader(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	if t.identity.Load() == nil {
-		if identity, err := t.Platform.Identity(ctx); err == nil {
-			t.identity.Store(&identity)
+// standBy asks after the leader whenever another process is that, until ctx
+// ends. It calls refuse if the two do not see the same cluster.
+func (t *Tracker) standBy(ctx context.Context, refuse context.CancelCauseFunc) {
+	var matched bool
+	var mismatches int
+	loop.Every(ctx, time.Second, func() {
+		if t.term.Load() != nil {
+			t.stoodIn.Store(false)
+			return
 		}
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		leader, err := agent.Of(t.Cluster).Health.Call(ctx, t.Bus, struct{}{})
+		if matched = matched && err == nil; !matched && leader.CaughtUp {
+			// An identity can change between the two questions, so one mismatch is not enough.
+			if matched, err = t.seesLeadersCluster(ctx); matched {
+				mismatches = 0
+			} else if err == nil {
+				mismatches++
+			}
+		}
+		t.stoodIn.Store(matched && leader.CaughtUp)
+		if mismatches > 1 {
+			refuse(fmt.Errorf("cluster %s: %w", t.Cluster, ErrNameTaken))
+		}
+	})
+}
+
+func (t *Tracker) serveIdentity(ctx context.Context) error {
+	return agent.Of(t.Cluster).Identity.Serve(ctx, t.Bus, func(ctx context.Context, _ struct{}) (string, error) { return t.Platform.Identity(ctx) })
+}
+
+// seesLeadersCluster is true unless both identities are known, and differ.
+func (t *Tracker) seesLeadersCluster(ctx context.Context) (bool, error) {
+	own, err := t.Platform.Identity(ctx)
+	if err != nil {
+		return false, err
 	}
-	if t.term.Load() != nil {
-		return nil
-	}
-	leader, err := agent.Of(t.Cluster).Health.Call(ctx, t.Bus, struct{}{})
-	t.stoodIn.Store(err == nil && leader.CaughtUp)
-	if own := t.identity.Load(); own != nil && *own != "" && leader.Identity != "" && *own != leader.Identity {
-		return fmt.Errorf("cluster %s: %w", t.Cluster, ErrNameTaken)
-	}
-	return nil
+	leaders, err := agent.Of(t.Cluster).Identity.Call(ctx, t.Bus, struct{}{})
+	return err == nil && (own == "" || leaders == "" || own == leaders), err
 }
 
 // Health says how well the cluster is seen, by this process or by the one that leads.
 func (t *Tracker) Health() agent.Health {
-	term := t.term.Load()
-	if term == nil {
-		return agent.Health{CaughtUp: t.stoodIn.Load()}
+	if term := t.term.Load(); term != nil {
+		return term.census.health()
 	}
-	health := term.census.health()
-	if identity := t.identity.Load(); identity != nil {
-		health.Identity = *identity
-	}
-	return health
+	return agent.Health{CaughtUp: t.stoodIn.Load()}
 }
