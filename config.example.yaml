@@ -51,6 +51,15 @@ clusters:
       # key_file: nomad-client-key.pem
       # tls_server_name: server.eu.nomad
       labels: [team] # the keys of a job's meta that count as its labels
+  # - name: infra
+  #   inframanager:                  # Google Infrastructure Manager
+  #     project: acme-prod
+  #     locations: [us-central1]
+  #     credentials_file: google.json
+  #     default_credentials: false   # true, in place of credentials_file, for application default credentials
+  #     endpoint: config.googleapis.com:443
+  #     poll: "@every 30s"           # or five cron fields
+  #     poll_in_flight: 5s           # while something is being applied
 
 watch:
   relist: "@every 5m" # read everything again, as a safety net; or five cron fields

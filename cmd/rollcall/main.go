@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/cli"
 	"github.com/rollcall/rollcall/watchers"
+	"github.com/rollcall/rollcall/watchers/inframanager"
 	"github.com/rollcall/rollcall/watchers/kubernetes"
 	"github.com/rollcall/rollcall/watchers/nomad"
 )
@@ -18,6 +19,7 @@ import (
 var drivers = []watchers.Driver{
 	kubernetes.Driver,
 	nomad.Driver,
+	inframanager.Driver,
 }
 
 func main() {
