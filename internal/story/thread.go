@@ -40,7 +40,11 @@ func Reply(u record.Update) view.Message {
 		m.Add(Cause(r), reappliedBy(r))
 		return m
 	}
-	counts := view.Line{view.Textf("%d of %d ready", r.Progress.Ready, r.Progress.Desired)}
+	var counts view.Line
+	// Some platforms count no instances.
+	if p := r.Progress; p.Unit != "" || p.Desired > 0 {
+		counts = view.Line{view.Textf("%d of %d ready", p.Ready, p.Desired)}
+	}
 	say := func(format string, args ...any) view.Line {
 		return view.Line{view.Text(Icon(r.State) + " "), view.Textf(format, args...)}
 	}
