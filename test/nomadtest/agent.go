@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -131,6 +132,11 @@ func (a *Agent) Stop() error {
 	if a.process != nil {
 		a.Client.Close()
 		a.process.Stop(stopGrace)
+	}
+	// Nomad cannot unmount a task's secrets while it is still answering a blocking query on the API socket there.
+	mounts, _ := filepath.Glob(a.path(allocDir + "/*/*/secrets"))
+	for _, mount := range mounts {
+		_ = syscall.Unmount(mount, 0) // Only an agent that is root mounts anything.
 	}
 	return os.RemoveAll(a.dir)
 }

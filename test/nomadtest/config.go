@@ -15,6 +15,9 @@ import (
 
 const configFile = "agent.hcl"
 
+// allocDir is short, since the path of a task's API socket may have only 108 bytes.
+const allocDir = "a"
+
 // The denied fingerprints would dial cloud metadata addresses, Consul and Vault. The node claims
 // plenty of room and the heartbeat has plenty of grace, so that load never moves or loses a task.
 const baseConfig = `
@@ -46,6 +49,7 @@ vault {
 }
 
 client {
+  alloc_dir                = %q
   network_interface        = %q
   cpu_total_compute        = 100000
   memory_total_mb          = 65536
@@ -103,7 +107,7 @@ func (a *Agent) configure(ctx context.Context, opts Options) error {
 			federation += fmt.Sprintf("  authoritative_region = %q\n", opts.Join.Region)
 		}
 	}
-	config := fmt.Sprintf(baseConfig, a.Region, ports[0], ports[1], ports[2], loopbackInterface(), federation, opts.ACL, a.Token)
+	config := fmt.Sprintf(baseConfig, a.Region, ports[0], ports[1], ports[2], a.path(allocDir), loopbackInterface(), federation, opts.ACL, a.Token)
 	if opts.TLS {
 		if err := a.createCertificates(ctx, opts.Join); err != nil {
 			return err
