@@ -1,0 +1,11 @@
+# The rights of docs/kubernetes.md. A test keeps the two in step.
+watch:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+act:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+logs:
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}

@@ -1,0 +1,11 @@
+namespace "*" {
+  capabilities = [
+    "list-jobs",
+    "read-job",
+    "read-logs",          # logs
+    "register-job",       # rollback, restart
+    "promote-deployment", # promote
+    "pause-deployment",   # pause, resume
+    "fail-deployment",    # abort
+  ]
+}
