@@ -28,6 +28,9 @@ func (s *session) proposeAction(ctx context.Context) (Reply, error) {
 		entry.Target = s.request.Target
 		return Reply{}, s.refuse(ctx, entry, err)
 	}
+	if match.Workload.IsPlan() {
+		return Reply{}, answered{view.Message{Title: view.Line{view.Text(match.Workload.Name + " is a plan: see "), s.example("help plan")}}}
+	}
 	entry := s.newAuditEntry(match.Entry)
 	needsApproval, err := s.access.check(rightTo(s.request.Name), entry.subject())
 	if err != nil {

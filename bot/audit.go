@@ -34,6 +34,7 @@ type AuditEntry struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	Scope    *scope.Scope      `json:"scope,omitempty"`
 	Target   string            `json:"target,omitempty"`
+	Targets  []PlanTarget      `json:"targets,omitempty"`
 	What     string            `json:"what,omitempty"`
 	Why      string            `json:"why,omitempty"`
 	Outcome  Outcome           `json:"outcome"`

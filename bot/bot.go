@@ -128,6 +128,7 @@ func (s *session) handler() func(*session, context.Context) (Reply, error) {
 		command.Audit:    (*session).showAudit,
 		command.Freeze:   (*session).freeze,
 		command.Unfreeze: (*session).proposeUnfreeze,
+		command.Plan:     (*session).plan,
 		command.Frozen:   (*session).frozen,
 		command.Confirm:  (*session).confirm,
 		command.Cancel:   (*session).cancel,

@@ -44,7 +44,10 @@ func (s *session) openClaim(ctx context.Context) (c claim, needsApproval bool, e
 	if err != nil {
 		return c, false, err
 	}
-	if w := c.Entry.Workload; w != nil {
+	for i, t := range c.Entry.Targets {
+		c.Entry.Targets[i] = s.labelled(t.Workload)[0]
+	}
+	if w := c.Entry.Workload; w != nil && !w.IsPlan() {
 		rec, err := s.Catalog.Record(ctx, *w)
 		if err != nil {
 			return c, false, err
@@ -56,7 +59,7 @@ func (s *session) openClaim(ctx context.Context) (c claim, needsApproval bool, e
 	id := c.attempt.ID
 	c.attempt = c.Entry
 	c.attempt.ID, c.attempt.By, c.attempt.Approver, c.attempt.Where = id, s.caller.Person, nil, s.where()
-	needsApproval, err = s.access.check(rightTo(c.Entry.Command), c.Entry.subject())
+	needsApproval, err = s.access.checkEach(rightTo(c.Entry.Command), c.Entry)
 	switch {
 	case err != nil:
 	case !c.open():

@@ -1,6 +1,7 @@
 package bot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -33,6 +34,7 @@ type preview struct {
 	Action   *workloadAction `json:"action,omitempty"`
 	Freeze   *freezing       `json:"freeze,omitempty"`
 	Unfreeze *unfreezing     `json:"unfreeze,omitempty"`
+	Plan     *planOrder      `json:"plan,omitempty"`
 }
 
 // change is what a confirmed preview does.
@@ -49,6 +51,8 @@ type change interface {
 
 func (p preview) change() change {
 	switch {
+	case p.Plan != nil:
+		return p.Plan
 	case p.Freeze != nil:
 		return p.Freeze
 	case p.Unfreeze != nil:
@@ -85,7 +89,7 @@ func (s *session) offer(ctx context.Context, p preview, needsApproval bool) (Rep
 	if s.caller.Slack {
 		m.AddAside(view.Line{view.Textf("Nothing has changed yet. This preview expires in %s.", story.Span(previewLife))})
 	}
-	m.Buttons = p.buttons("Confirm " + string(p.Entry.Command))
+	m.Buttons = p.buttons("Confirm " + cmp.Or(p.Request.Do, string(p.Entry.Command)))
 	return Reply{Message: m, Preview: p.Entry.ID}, nil
 }
 

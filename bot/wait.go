@@ -133,6 +133,9 @@ func (s *session) waitNews(ctx context.Context, rec record.Record, cursor *Curso
 
 	cursor.Serial = rec.Serial
 	reply := Reply{Message: s.progress(awaited), Data: data(awaited), Status: Failed}
+	if successor.ID == "" {
+		s.addRunCommands(&reply.Message, rec)
+	}
 	switch {
 	case awaited.State == rollout.Failing && s.request.FailFast:
 	case !awaited.State.Final():
@@ -164,5 +167,6 @@ func revertsItself(r rollout.Rollout) bool {
 func (s *session) progress(r rollout.Rollout) view.Message {
 	m := view.Message{Title: story.Headline(r, r.StartedAt)}
 	m.Add(story.Cause(r), story.Progress(r))
+	m.Add(story.Checklist(r.Progress.Steps)...)
 	return m
 }

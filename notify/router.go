@@ -55,7 +55,8 @@ func (rt *Router) Route(r rollout.Rollout, p watchers.Preferences) Destinations 
 		anywhere []string // mentions of routes that name no channel
 	)
 	for i, route := range cfg.Routes {
-		if !route.Match.Matches(r.Workload, r.Labels) {
+		// A run of a plan goes wherever the names of its targets lead, too.
+		if !route.Match.Matches(r.Workload, r.Labels) && !slices.ContainsFunc(r.Targets, func(w rollout.Workload) bool { return route.Match.Matches(w, nil) }) {
 			continue
 		}
 		limited := route.FailuresOnly || len(route.States) > 0
@@ -82,6 +83,10 @@ func (rt *Router) Route(r rollout.Rollout, p watchers.Preferences) Destinations 
 		to.add(channel.Name, anywhere)
 	}
 	to.mute(p.Mute, r)
+	if r.PartOf != "" && r.Relapse == nil {
+		to.because("a plan began it, so it is shown in the thread of that run")
+		to.Channels = nil
+	}
 	return to
 }
 

@@ -26,6 +26,11 @@ type Rollout struct {
 
 	// RollbackOf is the rollout that this one undoes, whoever started it.
 	RollbackOf ID `json:"rollback_of,omitempty"`
+	// PartOf is the run of a plan that began this rollout.
+	PartOf ID `json:"part_of,omitempty"`
+	// RetryOf is the run that this run of a plan takes up, and Targets are what it works on.
+	RetryOf ID         `json:"retry_of,omitempty"`
+	Targets []Workload `json:"targets,omitempty"`
 	// Restores is the earlier revision that this one runs again.
 	Restores string `json:"restores,omitempty"`
 	// Automatic marks a rollback that no person asked for.

@@ -178,4 +178,7 @@ type Description struct {
 	Restores string
 	// Automatic marks a revert that the platform made by itself.
 	Automatic bool
+	// Retries marks a run of a plan that takes up the one before, and Targets are what it works on.
+	Retries bool
+	Targets []rollout.Workload
 }

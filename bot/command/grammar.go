@@ -83,6 +83,7 @@ var specs = []Spec{
 	{Use: "freeze [SCOPE] [REASON]...", Group: Acting, Short: "Flag rollouts and refuse promotions and restarts for a time; alone, list freezes",
 		Examples: []string{"freeze prod/shop-* --for 2h sale starts"}, Flags: []Flags{forFlag, reasonFlag, OutputFlags}},
 	{Use: "unfreeze SCOPE", Group: Acting, Short: "Lift the freezes within a scope", Examples: []string{"unfreeze prod"}, Flags: []Flags{reasonFlag}},
+	planSpec,
 
 	{Use: "confirm PREVIEW"},
 	{Use: "cancel PREVIEW"},
@@ -114,6 +115,9 @@ func (s Spec) Build(program string, run Runner) *cobra.Command {
 
 // take fills in the arguments and checks the request as a whole.
 func (r *Request) take(wanted, args []string) error {
+	if r.Name == Plan {
+		return r.takePlan(args)
+	}
 	takesRest := len(wanted) > 0 && strings.HasSuffix(wanted[len(wanted)-1], "...")
 	switch {
 	case len(args) > len(wanted) && !takesRest:

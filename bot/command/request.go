@@ -56,6 +56,11 @@ type Request struct {
 	Revision string `json:"revision,omitempty"`
 	FailFast bool   `json:"fail_fast,omitempty"`
 
+	// Do is the word after plan, and Params are the values that follow plan run.
+	Do     string            `json:"do,omitempty"`
+	Params map[string]string `json:"params,omitempty"`
+	Detach bool              `json:"-"`
+
 	// Output is applied by whoever shows the reply.
 	Output Output `json:"-"`
 }
@@ -75,6 +80,8 @@ func (r Request) IsQuery() bool {
 	switch r.Name {
 	case Overview, List, Status, History, Diff, Audit, Stats, Wait, Frozen, Complete:
 		return true
+	case Plan:
+		return r.Do == PlanList || r.Do == PlanStatus
 	}
 	return r.Name == Freeze && r.Target == ""
 }

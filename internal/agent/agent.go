@@ -26,6 +26,10 @@ type API struct {
 	Remark    bus.Endpoint[Remark, struct{}]
 	Instances bus.Endpoint[Revision, []watchers.Instance]
 	Logs      bus.Endpoint[Revision, watchers.Logs]
+	// Survey, Edit and Gate are for plans. An Edit can be repeated.
+	Survey bus.Endpoint[watchers.Edit, Surveyed]
+	Edit   bus.Endpoint[RunEdit, Edited]
+	Gate   bus.Endpoint[Gate, GateAnswer]
 }
 
 // Of returns a cluster's API.
@@ -41,6 +45,9 @@ func Of(cluster string) API {
 	api.Remark.Subject = prefix + "remark"
 	api.Instances.Subject = prefix + "instances"
 	api.Logs.Subject = prefix + "logs"
+	api.Survey.Subject = prefix + "survey"
+	api.Edit.Subject = prefix + "edit"
+	api.Gate.Subject = prefix + "gate"
 	return api
 }
 

@@ -108,6 +108,13 @@ type Filter func(*Entry) bool
 // Select returns the entries that pass keep, in no order.
 func (c *Catalog) Select(keep Filter) []*Entry { return c.pick(c.entries, keep) }
 
+// Entry returns a workload's entry, or nil if it has none.
+func (c *Catalog) Entry(w rollout.Workload) *Entry {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.entries[store.RecordKey(w)]
+}
+
 // Unsettled returns the entries that are, at a cost that does not depend on the rest.
 func (c *Catalog) Unsettled() []*Entry {
 	return c.pick(c.unsettled, func(*Entry) bool { return true })

@@ -31,7 +31,7 @@ func (c *Catalog) Resolve(ctx context.Context, target string, visible Filter) ([
 	best, found := unfit, []Match(nil)
 	for _, e := range c.Select(func(e *Entry) bool { return c.fit(target, e.Workload) != unfit && visible(e) }) {
 		fit := c.fit(target, e.Workload)
-		if e.Gone {
+		if e.Gone || e.Workload.IsPlan() { // A plan is often named after what it changes.
 			fit += deletedPenalty
 		}
 		if fit < best {

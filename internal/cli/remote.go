@@ -44,6 +44,10 @@ func (a *App) remote(c *cobra.Command, r command.Request) error {
 	if err != nil {
 		return err
 	}
+	if reply.Cursor != nil && !r.Detach {
+		a.show(a.Err, reply.Message)
+		return a.follow(ctx, command.Request{Name: command.Wait, Output: r.Output}, reply.Cursor, 0)
+	}
 	return a.finish(reply, r.Output)
 }
 

@@ -39,12 +39,12 @@ func (a *App) waitCommand() *cobra.Command {
 			f.StringVar(&r.Revision, "revision", "", "fail unless this `REVISION` is the one that rolls out")
 		}},
 	}.Build(program, func(c *cobra.Command, r command.Request) error {
-		return a.follow(c.Context(), r, timeout)
+		return a.follow(c.Context(), r, nil, timeout)
 	})
 }
 
 // follow shows each reply to a request until one has no cursor.
-func (a *App) follow(ctx context.Context, r command.Request, timeout time.Duration) error {
+func (a *App) follow(ctx context.Context, r command.Request, cursor *bot.Cursor, timeout time.Duration) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, timedOut{timeout})
@@ -59,7 +59,6 @@ func (a *App) follow(ctx context.Context, r command.Request, timeout time.Durati
 	if r.Output.Wanted() {
 		progress.out = a.Err
 	}
-	var cursor *bot.Cursor
 	for heard := time.Now(); ; {
 		reply, err := l.sendWithin(ctx, r, cursor)
 		switch {

@@ -34,6 +34,7 @@ func (c *Config) check(drivers []watchers.Driver) error {
 	k.routes()
 	k.access()
 	k.freezes()
+	k.plans()
 	k.digests()
 	for i := range c.AutoRollback {
 		k.match(place("auto_rollback").item(i), &c.AutoRollback[i].Match)

@@ -30,6 +30,7 @@ type Config struct {
 	Access       []Rule         `yaml:"access"`
 	Freezes      []Window       `yaml:"freezes"`
 	AutoRollback []AutoRollback `yaml:"auto_rollback"`
+	Plans        []Plan         `yaml:"plans"`
 	Digests      []Digest       `yaml:"digests"`
 
 	// lines says where each key of the file is, for errors.

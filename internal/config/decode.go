@@ -23,7 +23,7 @@ type decoder struct {
 var (
 	// neverEmpty are the places where reading nothing as "anything" would widen a
 	// right, an automatic action or a selection.
-	neverEmpty = regexp.MustCompile(`^(access|auto_rollback)\[\d+\]\.|\.match\.|\]$`)
+	neverEmpty = regexp.MustCompile(`^(access|auto_rollback)\[\d+\]\.|^plans\[\d+\]\.steps\[|\.match\.|\]$`)
 	secretKey  = regexp.MustCompile(`(?i)(token|secret|password)$`)
 	hashName   = regexp.MustCompile(`^#[\pL\d][\pL\d_-]*$`)
 )
@@ -39,6 +39,9 @@ func (d decoder) decode(node *yaml.Node, into reflect.Value, at place) error {
 	}
 	if d.lines[at] == 0 {
 		d.lines[at] = node.Line
+	}
+	if document, ok := into.Addr().Interface().(*JSON); ok {
+		return d.json(node, document, at)
 	}
 	if _, ok := into.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		return d.scalar(node, into, at)

@@ -27,7 +27,7 @@ func Rights() []Right {
 	for _, verb := range watchers.Verbs() {
 		rights = append(rights, Right(verb))
 	}
-	return append(rights, Read, Logs, Freeze, Audit)
+	return append(rights, Read, Logs, Freeze, Audit, RunPlans)
 }
 
 func (k *checker) slack() {

@@ -32,6 +32,17 @@ type Record struct {
 	EventSequence uint64 `json:"event_sequence,omitempty"`
 	// Request is the last action that rollcall took on the workload.
 	Request *Request `json:"request,omitempty"`
+	// Claim is the last change that a plan made to what the workload runs.
+	Claim *Claim `json:"claim,omitempty"`
+}
+
+// Claim gives the rollout that an edit begins to the run that made it.
+type Claim struct {
+	Edit string     `json:"edit"`
+	Run  rollout.ID `json:"run"`
+	At   time.Time  `json:"at"`
+	// Rollout is empty until it has begun.
+	Rollout rollout.ID `json:"rollout,omitempty"`
 }
 
 // Tracked is a rollout with what the tracker needs to follow it.

@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/catalog"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/freeze"
+	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
 	"github.com/rollcall/rollcall/watchers/tracker"
 )
@@ -62,7 +63,8 @@ func (o Options) startTrackers(s *stage, b *bus.Bus, freezes *freeze.Board, plat
 func (o Options) startBot(s *stage, b *bus.Bus, freezes *freeze.Board, faults func() []string) *bot.Bot {
 	// On the embedded server nothing else can be watching a cluster that has left the configuration.
 	wanted := func(cluster string) bool {
-		return !b.Embedded() || slices.ContainsFunc(o.Config.Clusters, func(c config.Cluster) bool { return c.Name == cluster })
+		return !b.Embedded() || cluster == rollout.PlansCluster && len(o.Config.Plans) > 0 ||
+			slices.ContainsFunc(o.Config.Clusters, func(c config.Cluster) bool { return c.Name == cluster })
 	}
 	index, roster := catalog.New(b, wanted, Kinds(o.Drivers)), agent.NewRoster(b, wanted)
 	s.run(index.Run)

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -40,7 +41,7 @@ func (h *hub) followConfig(ctx context.Context) error {
 			h.Log.Error(fault)
 		} else {
 			h.badConfig.Store(nil)
-			h.Log.Info("reloaded routes, access, freezes, auto_rollback and digests; other keys take a restart")
+			h.Log.Info("reloaded routes, access, freezes, auto_rollback, digests and plans; other keys take a restart")
 		}
 	}
 }
@@ -68,6 +69,9 @@ func (h *hub) reload(ctx context.Context) error {
 		if !slices.ContainsFunc(h.Config.Webhooks, func(running config.Webhook) bool { return running.Name == hook.Name }) {
 			return fmt.Errorf("webhook %s is new; restart rollcall to add it", hook.Name)
 		}
+	}
+	if len(cfg.Plans) > 0 && len(h.Config.Plans) == 0 {
+		return errors.New("these are the first plans; restart rollcall to add them")
 	}
 	if err := h.shareWindows(ctx, cfg); err != nil {
 		return err

@@ -69,6 +69,9 @@ func Serve(ctx context.Context, o Options, terminal Terminal) (err error) {
 	watching := newStage(ctx, fail)
 	defer watching.stop()
 	probes := readiness{bus: b, hub: h, trackers: o.startTrackers(watching, b, freezes, platforms)}
+	if h != nil {
+		probes.trackers = append(probes.trackers, h.startPlans(watching)...)
+	}
 
 	inbound := newStage(ctx, fail)
 	defer inbound.stop()

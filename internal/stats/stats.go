@@ -107,7 +107,7 @@ func Counts(s rollout.State) bool { return s.Final() || s == rollout.Failing }
 
 // Add takes a state change. Each workload's must come in order.
 func (t *Tally) Add(r rollout.Rollout) {
-	if at := cmp.Or(r.EndedAt, r.ChangedAt); at.Before(t.since) || at.After(t.until) || !Counts(r.State) {
+	if at := cmp.Or(r.EndedAt, r.ChangedAt); at.Before(t.since) || at.After(t.until) || !Counts(r.State) || r.Workload.IsPlan() {
 		return
 	}
 	h := t.histories[r.Workload]

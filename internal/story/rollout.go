@@ -14,6 +14,9 @@ import (
 
 // Headline says in one line whether anyone needs to act.
 func Headline(r rollout.Rollout, now time.Time) view.Line {
+	if r.Workload.IsPlan() {
+		return runHeadline(r, now)
+	}
 	icon, phrase := Icon(r.State), Phrase(r.State)
 	switch {
 	case r.Relapse != nil:
@@ -77,7 +80,11 @@ func Progress(r rollout.Rollout) view.Line {
 	var counts, old view.Line
 	if p.Desired > 0 {
 		full := max(min(p.Ready, p.Desired), 0) * width / p.Desired
-		counts = view.Line{view.Textf("%s%s  %s ready", strings.Repeat("▰", full), strings.Repeat("▱", width-full), watchers.Among(p.Ready, p.Desired, p.Unit))}
+		words := watchers.Among(p.Ready, p.Desired, p.Unit) + " ready"
+		if r.Workload.IsPlan() {
+			words = fmt.Sprintf("%d of %s", p.Ready, Count(p.Desired, p.Unit))
+		}
+		counts = view.Line{view.Textf("%s%s  %s", strings.Repeat("▰", full), strings.Repeat("▱", width-full), words)}
 	}
 	if p.Old > 0 {
 		old = view.Line{view.Textf("%s still serving", Count(p.Old, "old "+p.Unit))}
@@ -101,6 +108,9 @@ func Body(m *view.Message, r rollout.Rollout) {
 
 // Buttons returns one button for each thing that can be done about r now.
 func Buttons(r rollout.Rollout, offer record.Offer) []view.Button {
+	if r.Workload.IsPlan() {
+		return buttonsOfRun(r, offer)
+	}
 	var buttons []view.Button
 	add := func(label, command string, tone view.Tone) {
 		buttons = append(buttons, view.Button{Label: label, Command: command + " " + string(r.ID), Tone: tone})

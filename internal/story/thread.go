@@ -17,7 +17,7 @@ func Root(thread []rollout.Rollout, offer record.Offer, _ time.Time) view.Messag
 	Body(&m, last)
 	var earlier []view.Line
 	for _, r := range thread[:len(thread)-1] {
-		earlier = append(earlier, view.Join(view.Line{view.Textf("%s Revision %s %s", Icon(r.State), r.Revision, Phrase(r.State))}, Cause(r), Changes(r)))
+		earlier = append(earlier, view.Join(view.Line{view.Text(Icon(r.State) + " " + Capital(standing(r)))}, Cause(r), Changes(r)))
 	}
 	m.AddAside(append(earlier, Footer(last))...)
 	return m
@@ -34,6 +34,9 @@ func Reply(u record.Update) view.Message {
 	r := u.Rollout
 	if u.Note != nil && u.Note.Kind != record.Relapsed {
 		return view.Message{Title: note(u)}
+	}
+	if r.Workload.IsPlan() {
+		return runReply(r)
 	}
 	if r.State.Bad() || r.Relapse != nil || r.Reapplied {
 		m := view.Message{Title: stillHeadline(r)}
@@ -86,7 +89,7 @@ func note(u record.Update) view.Line {
 	case record.Acted:
 		return view.Line{Person(*n.By), view.Text(" " + n.Text)}
 	case record.Reminder:
-		return view.Line{view.Textf("⏰ Reminder: revision %s %s, and has waited %s for a decision", r.Revision, Phrase(r.State), Span(u.At.Sub(r.ChangedAt)))}
+		return view.Line{view.Textf("⏰ Reminder: %s, and has waited %s for a decision", standing(r), Span(u.At.Sub(r.ChangedAt)))}
 	default:
 		return view.Line{view.Text(n.Text)}
 	}

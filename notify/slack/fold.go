@@ -73,7 +73,7 @@ func (d *document) place(u record.Update, routed bool) (_ *thread, known bool) {
 		}
 	}
 	for _, t := range d.Threads {
-		if r.RollbackOf != "" && t.current().ID == r.RollbackOf {
+		if follows := t.current().ID; follows != "" && r.PartOf == "" && (follows == r.RollbackOf || follows == r.RetryOf) {
 			t.Rollouts, t.Outdated = last(append(t.Rollouts, r), maxRollouts), false
 			return t, false
 		}

@@ -30,6 +30,7 @@ func (m *machine) begin(id rollout.ID, v watchers.Verdict) {
 		Life: rec.Version.Life, Key: v.Key, Content: v.Content,
 		Rollout: rollout.Rollout{ID: id, Revision: v.Revision, Workload: rec.Workload, StartedAt: started},
 	}
+	m.honourClaim()
 	if i := slices.IndexFunc(rec.Past, func(o record.Outcome) bool { return o.Life == rec.Version.Life && o.Content == v.Content }); i > 0 && v.Content != "" {
 		m.restore(rec.Past[i].Revision)
 	}
@@ -54,7 +55,9 @@ func (m *machine) describe(d watchers.Description) {
 	r := &t.Rollout
 	t.Described, r.Changes, r.Origin = true, d.Changes, d.Origin
 	r.Automatic = r.Automatic || d.Automatic
-	if d.Restores != "" {
+	if r.Targets = d.Targets; d.Retries && len(m.rec.Past) > 0 {
+		r.RetryOf, r.Restores = m.rec.Past[0].ID, d.Restores
+	} else if d.Restores != "" {
 		m.restore(d.Restores)
 	}
 	if request := m.request(); request != nil {

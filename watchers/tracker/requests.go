@@ -27,6 +27,7 @@ func (t *term) serve(ctx context.Context) error {
 		api.Apply.Serve(ctx, t.Bus, t.apply),
 		api.Settle.Serve(ctx, t.Bus, t.settle),
 		api.Remark.Serve(ctx, t.Bus, t.remark),
+		t.servePlans(ctx),
 		api.Instances.Serve(ctx, t.Bus, func(ctx context.Context, r agent.Revision) ([]watchers.Instance, error) {
 			inspector, err := ability[watchers.Inspector](ctx, t, r.Workload, "show instances")
 			if err != nil {
@@ -58,9 +59,16 @@ func ability[A any](ctx context.Context, t *term, w rollout.Workload, to string)
 	return able, err
 }
 
-func (t *term) actor(ctx context.Context, w rollout.Workload) (watchers.Actor, error) {
+func (t *term) writable() error {
 	if t.ReadOnly {
-		return nil, watchers.Refuse("cluster %s is read-only; to allow actions, remove read_only from its entry in its agent's configuration", t.Cluster)
+		return watchers.Refuse("cluster %s is read-only; to allow actions, remove read_only from its entry in its agent's configuration", t.Cluster)
+	}
+	return nil
+}
+
+func (t *term) actor(ctx context.Context, w rollout.Workload) (watchers.Actor, error) {
+	if err := t.writable(); err != nil {
+		return nil, err
 	}
 	return ability[watchers.Actor](ctx, t, w, "take actions")
 }
@@ -111,16 +119,23 @@ func (t *term) apply(ctx context.Context, order agent.Order) (agent.Result, erro
 	if err != nil {
 		return agent.Result{Outcome: agent.Refused, Detail: err.Error()}, nil
 	}
-	var refusal watchers.Refusal
-	switch err := actor.Apply(ctx, order.Action, order.By.String()); {
-	case errors.Is(err, watchers.ErrMoved):
-		return agent.Result{Outcome: agent.Moved, Detail: err.Error()}, nil
-	case errors.As(err, &refusal) || errors.Is(err, watchers.ErrNotFound):
-		return agent.Result{Outcome: agent.Refused, Detail: err.Error()}, nil
-	case err != nil:
-		return agent.Result{Outcome: agent.Unsure, Detail: err.Error()}, nil
+	if err := actor.Apply(ctx, order.Action, order.By.String()); err != nil {
+		return resultOf(err), nil
 	}
 	return t.credit(ctx, order), nil
+}
+
+// resultOf tells a write's certain failures from those after which it may have landed.
+func resultOf(err error) agent.Result {
+	switch {
+	case err == nil:
+		return agent.Result{Outcome: agent.Applied}
+	case errors.Is(err, watchers.ErrMoved):
+		return agent.Result{Outcome: agent.Moved, Detail: err.Error()}
+	case errors.As(err, new(watchers.Refusal)) || errors.Is(err, watchers.ErrNotFound):
+		return agent.Result{Outcome: agent.Refused, Detail: err.Error()}
+	}
+	return agent.Result{Outcome: agent.Unsure, Detail: err.Error()}
 }
 
 func (t *term) settle(ctx context.Context, order agent.Order) (agent.Result, error) {

@@ -1,0 +1,93 @@
+package bot
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/rollcall/rollcall/internal/agent"
+	"github.com/rollcall/rollcall/internal/plan"
+	"github.com/rollcall/rollcall/internal/story"
+	"github.com/rollcall/rollcall/internal/view"
+)
+
+// show previews the order that makes next of run. surveys are for a start, one for each task.
+func (o planOrder) show(run, next *plan.Run, surveys []agent.Surveyed, why string) view.Message {
+	m := view.Message{Title: view.Line{view.Bold(story.Capital(o.words()) + "?")}}
+	say := func(text string) { m.Add(view.Line{view.Text(text)}) }
+	if why != "" {
+		say("Reason: " + why)
+	}
+	switch o.Verb {
+	case plan.Pause:
+		say("No further change is begun. A rollout that is under way goes on.")
+		return m
+	case plan.Abort:
+		say("No further change is begun, and none is undone. " + next.Left())
+		return m
+	case plan.Rollback:
+		for _, t := range run.Tasks {
+			if t.Kind == plan.Remove && (t.Writes > 0 || t.Phase == plan.Writing) {
+				say("⚠️ " + t.Edit.Target.String() + " was removed, and is not brought back.")
+			}
+		}
+	}
+	var lines []view.Line
+	for i, t := range next.Tasks {
+		if o.Verb != plan.Start && (t.Phase == plan.Done || t.Phase == plan.Skipped) {
+			continue
+		}
+		var now string
+		if surveys != nil {
+			now = standing(t, surveys[i])
+		}
+		lines = append(lines, view.Join(view.Line{view.Textf("%d. %s", t.Step, t.Name)}, view.Line{view.Text(t.Edit.Target.Place())}, view.Line{view.Text(now)}))
+		if i+1 == len(next.Tasks) || next.Tasks[i+1].Step != t.Step {
+			m.Add(append(lines, terms(t)...)...)
+			lines = nil
+		}
+	}
+	return m
+}
+
+// standing says what a task would find now.
+func standing(t plan.Task, s agent.Surveyed) string {
+	switch {
+	case t.Phase == plan.Skipped:
+		return "skipped: " + t.Detail
+	case t.Kind == plan.GoAhead:
+		return "waits for a go-ahead"
+	case !t.Changes() || t.Kind == plan.Restore:
+		return ""
+	case s.Gone:
+		return "to be created"
+	case t.Edit.Count != nil:
+		return "now " + story.Count(s.Count, "instance")
+	case !s.Needed:
+		return "already done"
+	case t.Kind == plan.Image:
+		part, _ := t.Edit.PartFor(s.Images) // The survey has found it.
+		return "now " + s.Images[part]
+	}
+	return ""
+}
+
+// terms are what holds for every target of a step.
+func terms(t plan.Task) (lines []view.Line) {
+	add := func(applies bool, text string) {
+		if applies {
+			lines = append(lines, view.Line{view.Text("↳ " + text)})
+		}
+	}
+	fields := t.Fields()
+	add(fields != nil, "sets "+strings.Join(slices.Compact(fields), ", "))
+	// A query may hold a token.
+	address, _, _ := strings.Cut(t.Gate.URL, "?")
+	if t.Gate.URL != "" {
+		lines = append(lines, view.Line{view.Text("↳ gate: "), view.Code(cmp.Or(t.Gate.Expect.String(), "200 OK")), view.Text(" at "), view.Code(address), view.Text(", asked from " + t.Gate.Cluster)})
+	}
+	add(t.BypassIfDown && t.Gate.URL != "", "⚠️ a target with nothing ready bypasses the gate")
+	add(t.AtOnceIfDown, "⚠️ if no target has anything ready, all are changed at once, with no gate")
+	add(t.Kind == plan.Remove && t.Phase != plan.Skipped, "⚠️ a removal cannot be rolled back")
+	return lines
+}
