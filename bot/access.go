@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rollcall/rollcall/internal/catalog"
 	"github.com/rollcall/rollcall/internal/config"
@@ -16,6 +17,8 @@ type access struct {
 	rules  []config.Rule
 	// own are the rules that name the caller, in whichever channel they hold.
 	own []config.Rule
+	// groups are those of the rules' user groups that the caller is in.
+	groups []string
 	// groupsErr is why a user group could not be read. The caller counts as not in it.
 	groupsErr error
 }
@@ -30,7 +33,10 @@ func newAccess(ctx context.Context, rules []config.Rule, c Caller) access {
 		if err != nil {
 			a.groupsErr = err
 		}
-		return member && err == nil
+		if member = member && err == nil; member {
+			a.groups = append(a.groups, group)
+		}
+		return member
 	}
 	for _, rule := range rules {
 		if slices.Contains(rule.Users, c.Person.SlackID) || slices.Contains(rule.Users, "*") || slices.ContainsFunc(rule.Groups, inGroup) {
@@ -73,6 +79,14 @@ func (a access) visible(e *catalog.Entry) bool {
 	return a.open(config.Read) || a.sees(workloadSubject(e))
 }
 
+// seesAll reports whether nothing is hidden from the caller.
+func (a access) seesAll() bool { return a.sees(scopeSubject(scope.Scope{})) }
+
+// seesInto reports whether the caller may read about any part of a cluster.
+func (a access) seesInto(cluster string) bool {
+	return a.sees(subject{cluster, func(s scope.Scope) bool { return len(s.Cluster) == 0 || s.Cluster.Match(cluster) }})
+}
+
 // check returns whether the caller needs a second person, or what they lack.
 func (a access) check(right config.Right, s subject) (needsApproval bool, err error) {
 	if a.open(right) {
@@ -95,7 +109,7 @@ func (a access) check(right config.Right, s subject) (needsApproval bool, err er
 	case needsApproval:
 		return true, nil
 	case elsewhere != nil:
-		return false, fmt.Errorf("%s from this channel; your access rule holds only in %v", lacks, elsewhere)
+		return false, fmt.Errorf("%s from this channel; your access rule holds only in %s", lacks, strings.Join(elsewhere, ", "))
 	case a.groupsErr != nil:
 		return false, fmt.Errorf("%s: no access rule names you, and your user groups could not be read: %w", lacks, a.groupsErr)
 	}

@@ -63,13 +63,16 @@ func (s *session) prepare(ctx context.Context, match catalog.Match, entry AuditE
 	if err != nil {
 		return p, err
 	}
+	if prepared.Refusal != "" {
+		return p, prepared.Refusal
+	}
 	if match.Rollout != nil && match.Rollout.ID != prepared.Rollout {
 		return p, replaced()
 	}
 	p = preview{Entry: entry, Request: s.request, Action: &workloadAction{prepared}}
 	p.Request.Target = w.String()
 	p.Entry.What = p.Action.words(w.String())
-	p.Shown = p.Action.show(entry.Why)
+	p.Shown = p.Action.show(entry.Why, s.Freezes.Seen(s.now).On(w, entry.Labels))
 	return p, nil
 }
 
@@ -119,7 +122,7 @@ var healthWarnings = map[record.Health]string{
 	record.Unknown:    "The health of revision %s is unknown: rollcall has not seen it run well.",
 }
 
-func (a workloadAction) show(why string) view.Message {
+func (a workloadAction) show(why string, frozen *rollout.Freeze) view.Message {
 	act := a.Action
 	m := view.Message{Title: view.Line{view.Bold(story.Capital(a.words(act.Workload.Name)) + "?"), view.Text(" · " + act.Workload.Place())}}
 	var warnings, effects []view.Line
@@ -131,6 +134,9 @@ func (a workloadAction) show(why string) view.Message {
 	}
 	for _, text := range act.Warnings {
 		warn(text)
+	}
+	if frozen != nil {
+		warn(fmt.Sprintf("A change freeze is in force: %s (until %s).", frozen.Reason, story.Clock(frozen.Until)))
 	}
 	for _, text := range act.Effects {
 		effects = append(effects, view.Line{view.Text(text)})

@@ -120,6 +120,8 @@ func (s *session) showAudit(ctx context.Context) (Reply, error) {
 		wanted = func(e AuditEntry) bool {
 			return e.Workload != nil && *e.Workload == match.Workload || e.Scope != nil && e.Scope.Matches(match.Workload, match.Labels)
 		}
+	} else if _, err := s.access.check(config.Audit, subject{"anything", func(scope.Scope) bool { return true }}); err != nil {
+		return Reply{}, err
 	}
 	from, to := s.pageBounds()
 	page, seen, read := []AuditEntry{}, map[string]bool{}, 0

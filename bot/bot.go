@@ -143,6 +143,17 @@ func (s *session) metricName() string {
 	return string(s.request.Name)
 }
 
+// hiddenFault stands in for a fault's own words, which may name any namespace, channel or rule.
+const hiddenFault = "someone who may read everything can see why with " + command.Slash
+
+func (s *session) visibleFaults() []string {
+	faults := s.Faults()
+	if len(faults) == 0 || s.access.seesAll() {
+		return faults
+	}
+	return []string{"rollcall needs attention: " + hiddenFault}
+}
+
 // example writes a command as this caller would type it.
 func (s *session) example(format string, args ...any) view.Span {
 	program := "rollcall"

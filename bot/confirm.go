@@ -1,10 +1,12 @@
 package bot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/agent"
@@ -19,7 +21,7 @@ const settleAfter = askWithin + 2*time.Second
 
 var (
 	previewID  = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
-	errExpired = errors.New("That preview has expired, and nothing was done. Give the command again for a fresh one.") //nolint:staticcheck,revive // Shown as it is.
+	errExpired = errors.New("That preview has expired, so this did nothing. Give the command again for a fresh one.") //nolint:staticcheck,revive // Shown as it is.
 )
 
 // claim is a stored preview in the hands of one request.
@@ -72,12 +74,29 @@ func (s *session) openClaim(ctx context.Context) (c claim, needsApproval bool, e
 	return c, false, s.refuse(ctx, c.attempt, err)
 }
 
+// unclaimed words a refusal to decide. An expired preview loses its buttons. Any
+// other stays as it is: someone else may yet press it, or its result is on the way.
+func unclaimed(why error) Reply {
+	reply := explain(why)
+	reply.Replace = errors.Is(why, errExpired)
+	return reply
+}
+
+// askerStillMay reports whether today's rules allow whoever asked for approval.
+func (s *session) askerStillMay(ctx context.Context, p preview) bool {
+	asker := Caller{Person: p.Entry.By, Slack: true, Channel: p.Entry.Where, Groups: func(_ context.Context, group string) (bool, error) {
+		return slices.Contains(p.Groups, group), nil
+	}}
+	_, err := newAccess(ctx, s.access.rules, asker).checkEach(rightTo(p.Entry.Command), p.Entry)
+	return err == nil
+}
+
 func (p preview) spent() error {
-	return fmt.Errorf("%s has already decided on this preview (%s), so nothing more was done", p.Entry.By.Name, p.Stage)
+	return fmt.Errorf("%s has already decided on this preview (%s), so nothing more was done", cmp.Or(p.Entry.Approver, &p.Entry.By).Name, p.Stage)
 }
 
 // advance moves the preview to a stage, unless someone else got there first, and records that.
-func (s *session) advance(ctx context.Context, c *claim, stage Outcome, expires time.Time) (err error) {
+func (s *session) advance(ctx context.Context, c *claim, stage Outcome, detail string, expires time.Time) (err error) {
 	c.Stage, c.Expires = stage, expires
 	c.revision, err = s.previews.Put(ctx, c.Entry.ID, c.preview, c.revision)
 	if errors.Is(err, bus.ErrConflict) {
@@ -86,17 +105,17 @@ func (s *session) advance(ctx context.Context, c *claim, stage Outcome, expires 
 	if err != nil {
 		return err
 	}
-	return s.record(ctx, c.Entry, stage, "")
+	return s.record(ctx, c.Entry, stage, detail)
 }
 
 func (s *session) cancel(ctx context.Context) (Reply, error) {
 	c, _, err := s.openClaim(ctx)
 	if err != nil {
-		return Reply{}, err
+		return unclaimed(err), nil
 	}
-	public := c.Stage == awaitingApproval
+	public, asker := c.Stage == awaitingApproval, "asked for by "+c.Entry.By.String()
 	c.Entry.By, c.Entry.Where = s.caller.Person, s.where()
-	if err := s.advance(ctx, &c, cancelled, s.now); err != nil {
+	if err := s.advance(ctx, &c, cancelled, asker, s.now); err != nil {
 		return Reply{}, err
 	}
 	return Reply{Message: view.Say("Cancelled by %s: %s. Nothing was changed.", s.caller.Person.Name, c.Entry.What), Replace: true, Public: public}, nil
@@ -105,7 +124,7 @@ func (s *session) cancel(ctx context.Context) (Reply, error) {
 func (s *session) confirm(ctx context.Context) (Reply, error) {
 	c, needsApproval, err := s.openClaim(ctx)
 	if err != nil {
-		return Reply{}, err
+		return unclaimed(err), nil
 	}
 	if err := c.change().admit(ctx, s.Bot, c.Entry); err != nil {
 		return Reply{}, s.refuse(ctx, c.attempt, err)
@@ -114,6 +133,8 @@ func (s *session) confirm(ctx context.Context) (Reply, error) {
 	switch {
 	case approving && c.Entry.By.SlackID == s.caller.Person.SlackID:
 		return Reply{}, s.refuse(ctx, c.attempt, errors.New("you asked for this, so a second person has to approve it"))
+	case approving && !s.askerStillMay(ctx, c.preview):
+		return Reply{}, s.refuse(ctx, c.attempt, fmt.Errorf("%s asked for this and is no longer allowed it; cancel it, and give the command yourself", c.Entry.By.Name))
 	case approving:
 		c.Entry.Approver = &s.caller.Person
 	default:
@@ -125,7 +146,7 @@ func (s *session) confirm(ctx context.Context) (Reply, error) {
 
 	// From here on the caller's leaving must not leave the change half recorded.
 	ctx = context.WithoutCancel(ctx)
-	if err := s.advance(ctx, &c, started, time.Now().Add(settleAfter)); err != nil {
+	if err := s.advance(ctx, &c, started, "", time.Now().Add(settleAfter)); err != nil {
 		return Reply{}, err
 	}
 	result := c.change().apply(ctx, s.Bot, c.Entry)
@@ -140,7 +161,8 @@ func (s *session) confirm(ctx context.Context) (Reply, error) {
 }
 
 func (s *session) seekApproval(ctx context.Context, c *claim) (Reply, error) {
-	if err := s.advance(ctx, c, awaitingApproval, s.now.Add(previewLife)); err != nil {
+	c.Groups = s.access.groups
+	if err := s.advance(ctx, c, awaitingApproval, "", s.now.Add(previewLife)); err != nil {
 		return Reply{}, err
 	}
 	m := view.Message{
@@ -149,13 +171,13 @@ func (s *session) seekApproval(ctx context.Context, c *claim) (Reply, error) {
 		Buttons: c.buttons("Confirm and approve"),
 	}
 	m.AddAside(view.Line{view.Textf("Nothing has changed yet. Anyone else who is allowed %s here can approve within %s.", rightTo(c.Entry.Command), story.Span(previewLife))})
-	return Reply{Message: m, Public: true}, nil
+	return Reply{Message: m, Public: true, Replace: true}, nil
 }
 
 // conclude records a started change's outcome. The audit record comes first: a
 // crash between the two repeats an entry, and loses none.
 func (b *Bot) conclude(ctx context.Context, p preview, revision uint64, result agent.Result) error {
-	p.Stage = Outcome(result.Outcome)
+	p.Stage, p.Expires = Outcome(result.Outcome), time.Now()
 	if err := b.record(ctx, p.Entry, p.Stage, result.Detail); err != nil {
 		return err
 	}
@@ -176,6 +198,12 @@ func (s *session) reportResult(ctx context.Context, p preview, result agent.Resu
 	case agent.Moved:
 		if s.caller.Person.Automatic {
 			break
+		}
+		if p.Entry.Approver != nil {
+			// The channel sees this reply, and nobody has chosen to show it a new preview.
+			m := view.Say("Nothing was done: %s.", result.Detail)
+			m.Add(view.Line{view.Text("The approval was to " + p.Entry.What + ". For a fresh preview: "), s.example("%s %s", p.Request.Name, p.Request.Target)})
+			return Reply{Message: m, Status: Failed}
 		}
 		again := *s
 		again.request = p.Request

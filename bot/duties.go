@@ -9,12 +9,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rollcall/rollcall/internal/agent"
 	"github.com/rollcall/rollcall/internal/bus"
 	"github.com/rollcall/rollcall/internal/loop"
 )
 
-// keepSpent is how long a preview outlives its use, so that a late click is told what became of it.
-const keepSpent = time.Hour
+const (
+	// keepSpent is how long a preview outlives its use, so that a late click is told what became of it.
+	keepSpent = time.Hour
+	// settleFor is how long a platform is asked about an interrupted change. It may be gone for good.
+	settleFor = 24 * time.Hour
+)
 
 // Duties does what nobody asks for, until ctx ends: it settles interrupted
 // changes, clears away old previews, and rolls back automatically. One process
@@ -82,10 +87,12 @@ func (b *Bot) tend(ctx context.Context, id string) {
 
 func (b *Bot) settle(ctx context.Context, p preview, revision uint64) error {
 	result, err := p.change().settle(ctx, b, p.Entry)
-	if err != nil {
+	switch {
+	case err != nil && time.Since(p.Expires) < settleFor:
 		return err
-	}
-	if result.Detail == "" {
+	case err != nil:
+		result = agent.Result{Outcome: agent.Unsure, Detail: "for a day, the platform could not be asked: " + err.Error()}
+	case result.Detail == "":
 		result.Detail = "settled from the platform's state after an interruption"
 	}
 	return b.conclude(ctx, p, revision, result)

@@ -96,6 +96,9 @@ func (s *session) freeze(ctx context.Context) (Reply, error) {
 	entry.What = fmt.Sprintf("freeze %s for %s", entry.Scope, story.Span(s.request.For))
 	covered := s.Catalog.Select(func(e *catalog.Entry) bool { return !e.Gone && entry.Scope.Matches(e.Workload, e.Labels) })
 	m := view.Message{Title: view.Line{view.Bold(story.Capital(entry.What) + "?")}}
+	if len(covered) == 0 {
+		m.Add(view.Line{view.Text("⚠️ No workload is in this scope. It is read as cluster[/namespace[/[kind/]name]].")})
+	}
 	m.Add(
 		view.Line{view.Text("Reason: " + entry.Why)},
 		view.Line{view.Textf("It covers %s now. Their rollouts will be flagged, and promote and restart refused. Rollback stays possible.", story.Count(len(covered), "workload"))},
@@ -108,7 +111,7 @@ func (s *session) proposeUnfreeze(ctx context.Context) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	all, err := s.Freezes.Read(ctx, s.now)
+	all, err := s.visibleFreezes(ctx)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -124,8 +127,21 @@ func (s *session) proposeUnfreeze(ctx context.Context) (Reply, error) {
 	return s.offer(ctx, preview{Entry: entry, Request: s.request, Shown: m, Unfreeze: &unfreezing{lifted}}, needsApproval)
 }
 
-func (s *session) listFreezes(ctx context.Context) (Reply, error) {
+// visibleFreezes returns those in force that lie within the caller's sight, or cover a workload that does.
+func (s *session) visibleFreezes(ctx context.Context) (freeze.List, error) {
 	all, err := s.Freezes.Read(ctx, s.now)
+	if s.access.seesAll() {
+		return all, err
+	}
+	visible := s.Catalog.Select(s.access.visible)
+	return slices.DeleteFunc(all, func(f freeze.Freeze) bool {
+		covered := func(e *catalog.Entry) bool { return f.Scope.Matches(e.Workload, e.Labels) }
+		return !s.access.sees(scopeSubject(f.Scope)) && !slices.ContainsFunc(visible, covered)
+	}), err
+}
+
+func (s *session) listFreezes(ctx context.Context) (Reply, error) {
+	all, err := s.visibleFreezes(ctx)
 	m := view.Say("%s in force", story.Count(len(all), "freeze"))
 	s.addFreezes(&m, all)
 	return Reply{Message: m, Data: data(append(freeze.List{}, all...))}, err
@@ -152,6 +168,9 @@ func (s *session) frozen(ctx context.Context) (Reply, error) {
 	match, err := s.resolve(ctx)
 	if w, whole := s.Catalog.ParseWorkload(s.request.Target); errors.As(err, &notFound{}) && whole {
 		// A workload that is about to be created can be asked about by its full name.
+		if _, watched := s.Roster.All()[w.Cluster]; !watched {
+			return Reply{}, fmt.Errorf("rollcall knows no cluster %s, so it cannot tell whether %s is frozen; check the name", w.Cluster, w)
+		}
 		match, err = catalog.Match{Entry: &catalog.Entry{Workload: w}}, nil
 	}
 	if err != nil {

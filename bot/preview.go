@@ -25,8 +25,11 @@ type preview struct {
 	// Request is what to preview afresh if the workload has moved.
 	Request command.Request `json:"request"`
 	Stage   Outcome         `json:"stage"`
-	// Expires is when it can no longer be confirmed or, once started, when its outcome is overdue.
+	// Expires is when it can no longer be confirmed; once started, when its
+	// outcome is overdue; and after that, when it ended.
 	Expires time.Time `json:"expires"`
+	// Groups are the user groups that gave rights to whoever asked for approval.
+	Groups []string `json:"groups,omitempty"`
 	// Shown is the preview as it was shown.
 	Shown view.Message `json:"shown"`
 
@@ -84,7 +87,7 @@ func (s *session) offer(ctx context.Context, p preview, needsApproval bool) (Rep
 	}
 	m := p.Shown
 	if needsApproval {
-		m.Add(view.Line{view.Text("A second person has to approve this. Confirming asks the channel.")})
+		m.Add(view.Line{view.Text("A second person has to approve this. Confirming asks the channel, and shows this preview to everyone in it.")})
 	}
 	if s.caller.Slack {
 		m.AddAside(view.Line{view.Textf("Nothing has changed yet. This preview expires in %s.", story.Span(previewLife))})

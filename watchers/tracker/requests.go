@@ -23,7 +23,13 @@ func (t *term) serve(ctx context.Context) error {
 	return errors.Join(
 		api.Health.Serve(ctx, t.Bus, func(context.Context, struct{}) (agent.Health, error) { return t.Health(), nil }),
 		api.Head.Serve(ctx, t.Bus, t.head),
-		api.Prepare.Serve(ctx, t.Bus, t.prepare),
+		api.Prepare.Serve(ctx, t.Bus, func(ctx context.Context, intent watchers.Intent) (agent.Prepared, error) {
+			prepared, err := t.prepare(ctx, intent)
+			if errors.As(err, new(watchers.Refusal)) {
+				return agent.Prepared{Refusal: watchers.Refusal(err.Error())}, nil
+			}
+			return prepared, err
+		}),
 		api.Apply.Serve(ctx, t.Bus, t.apply),
 		api.Settle.Serve(ctx, t.Bus, t.settle),
 		api.Remark.Serve(ctx, t.Bus, t.remark),
