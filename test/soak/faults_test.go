@@ -34,14 +34,25 @@ func (f *fleet) crashesOfAgents() lane {
 	return lane{
 		{"kill -9 of an agent", func(d dice) { pick(d, f.prod, f.edge).leader(f.ctx).kill(d.outage()) }},
 		{"kill -9 of an agent at an event", func(d dice) {
-			// The event is stored, and the agent dies before it hears so.
-			agent := f.prod.leader(f.ctx)
-			defer f.toNATS[agent].delay(replies, 300*time.Millisecond)()
-			f.stream.awaitNext(f.ctx, "prod")
-			agent.kill(d.seconds(0, 2))
+			for tries := 4; tries > 0 && !f.killAtEvent(d); tries-- {
+				continue
+			}
 		}},
 		{"frozen agent", func(d dice) { pick(d, f.prod, f.edge).leader(f.ctx).freeze(d.outage()) }},
 	}
+}
+
+// killAtEvent kills an agent whose event is stored, before it hears so. Other faults may spoil the chance.
+func (f *fleet) killAtEvent(d dice) (struck bool) {
+	const lag = 500 * time.Millisecond
+	agent := f.prod.leader(f.ctx)
+	defer f.toNATS[agent].delay(replies, lag)()
+	time.Sleep(lag)
+	if !f.stream.awaitNext(f.ctx, "prod") {
+		return false
+	}
+	agent.kill(d.seconds(0, 2))
+	return true
 }
 
 func (f *fleet) crashesOfHubs() lane {

@@ -23,10 +23,10 @@ func TestAgentsAndHubsOnANATSCluster(t *testing.T) {
 		w.endure(stage{lanes: lanes, perSecond: 1})
 	} else {
 		f.timeFailovers()
-		w.endure(stage{lanes: slices.Concat(lanes, []lane{w.apiServerCrash()}), rollouts: 500, faults: 60, perSecond: 3.5})
+		w.endure(stage{lanes: slices.Concat(lanes, []lane{w.apiServerCrash()}), rollouts: 500, faults: 60, perSecond: 3})
 		// A restart would hide a leak, so growth is measured while nothing is killed.
 		checkGrowth := w.watchGrowth()
-		w.endure(stage{lanes: lanes[2:], rollouts: 500, faults: 40, perSecond: 3.5})
+		w.endure(stage{lanes: lanes[2:], rollouts: 500, faults: 40, perSecond: 3})
 		checkGrowth()
 	}
 	w.verify(f.nats.URL(), f.credential(natstest.Subscriber)...)

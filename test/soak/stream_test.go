@@ -83,14 +83,15 @@ func (s *stream) await(ctx context.Context, name, revision string, state rollout
 	})
 }
 
-// awaitNext returns at the next event from a cluster, or from any, or when the wait for a chance is over.
-func (s *stream) awaitNext(ctx context.Context, cluster string) {
+// awaitNext returns true at the next event from a cluster, or from any, and false when the wait for a chance is over.
+func (s *stream) awaitNext(ctx context.Context, cluster string) bool {
 	ctx, cancel := context.WithTimeout(ctx, chance)
 	defer cancel()
 	from := len(s.events())
 	for ctx.Err() == nil && !slices.ContainsFunc(s.events()[from:], func(e rollout.Event) bool { return strings.HasPrefix(e.Subject, cluster) }) {
 		loop.Sleep(ctx, time.Millisecond)
 	}
+	return ctx.Err() == nil
 }
 
 // forgetIDs keeps JetStream's duplicate window at its least, which each hub undoes as it starts.

@@ -71,9 +71,9 @@ func (w *world) checkGoroutinesAtRest() {
 // watchGrowth samples every role until check is called, which compares the last third of the samples with the first.
 func (w *world) watchGrowth() (check func()) {
 	gauges := []struct {
-		name        string
+		name, words string
 		unit, noise float64
-	}{{goroutines, 1, 20}, {heapGoal, 1 << 20, 4}, {resident, 1 << 20, 8}}
+	}{{goroutines, "goroutines", 1, 20}, {heapGoal, "heap goal in MiB", 1 << 20, 4}, {resident, "resident MiB", 1 << 20, 8}}
 	samples := map[[2]string][]float64{}
 	stop := w.background(func(ctx context.Context) {
 		loop.Every(ctx, 3*time.Second, func() {
@@ -94,7 +94,7 @@ func (w *world) watchGrowth() (check func()) {
 			for _, gauge := range gauges {
 				all := samples[[2]string{role.name, gauge.name}]
 				early, late := median(all[:len(all)/3]), median(all[len(all)*2/3:])
-				w.t.Logf("%s: %s (bytes in MiB) went from %.0f to %.0f", role.name, gauge.name, early, late)
+				w.t.Logf("%s: %s went from %.0f to %.0f", role.name, gauge.words, early, late)
 				assert.LessOrEqual(w.t, late, early*1.25+gauge.noise, "%s of %s grows", gauge.name, role.name)
 			}
 		}
