@@ -31,9 +31,9 @@ func (s *session) history(ctx context.Context) (Reply, error) {
 	for _, r := range page {
 		started, took := story.Ago(r.StartedAt, s.now), onlyIf(r.Transition > 0, story.Span(r.Duration(s.now)))
 		change, note := story.Changes(r), historyNote(r)
-		state := view.Line{view.Text(story.Icon(r.State) + " "), view.Bold(r.Revision), view.Text(" " + stateWords(r.State))}
+		state := view.Line{view.Text(story.Mark(r) + " "), view.Bold(r.Revision), view.Text(" " + outcomeWords(r))}
 		lines = append(lines, view.Join(state, note, change, view.Line{view.Text(started)}, view.Line{view.Code(r.ID.Short())}))
-		table = append(table, []string{r.ID.Short(), r.Revision, string(r.State), started, took, change.String(), note.String()})
+		table = append(table, []string{r.ID.Short(), r.Revision, outcomeWords(r), started, took, change.String(), note.String()})
 	}
 	switch {
 	case len(page) == 0:
@@ -47,6 +47,14 @@ func (s *session) history(ctx context.Context) (Reply, error) {
 	reply := Reply{Message: m, Data: data(page)}
 	reply.markStale(s.staleAbout(q.Workload))
 	return reply, nil
+}
+
+// outcomeWords is a rollout's state, with any relapse, which the state alone would hide.
+func outcomeWords(r rollout.Rollout) string {
+	if r.Relapse != nil {
+		return stateWords(r.State) + ", then crashed"
+	}
+	return stateWords(r.State)
 }
 
 func historyNote(r rollout.Rollout) view.Line {
@@ -69,7 +77,7 @@ func (s *session) diff(ctx context.Context) (Reply, error) {
 	m := view.Message{Title: view.Line{view.Textf("What revision %s of ", r.Revision), view.Bold(r.Workload.Name), view.Text(" changed · " + r.Workload.Place())}}
 	addChanges(&m, r.Changes)
 	if len(r.Changes) == 0 {
-		m.Add(view.Line{view.Text("No earlier revision was there to compare it with. It runs "), view.Code(story.Changes(r).String())})
+		m.Add(view.Line{view.Text("rollcall saw no earlier revision to compare it with.")}, story.Changes(r))
 	}
 	m.AddAside(story.Footer(r), view.Line{view.Text("Values of variables, arguments and templates stay in the cluster.")})
 	reply := Reply{Message: m, Data: data(append([]rollout.Change{}, r.Changes...))}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (s *session) overview(ctx context.Context) (Reply, error) {
 		reply.Message = view.Say("%s in flight", story.Count(len(entries), "rollout"))
 	}
 	s.addRollouts(&reply.Message, rollouts)
-	for _, fault := range s.Faults() {
+	for _, fault := range s.visibleFaults() {
 		reply.Message.Add(view.Line{view.Text("⚠️ " + fault)})
 	}
 	reply.Message.AddAside(view.Line{view.Text("Try "), s.example("list"), view.Text(", "), s.example("status NAME"), view.Text(", "), s.example("rollback NAME"), view.Text(" or "), s.example("help")})
@@ -63,12 +64,18 @@ func (s *session) list(ctx context.Context) (Reply, error) {
 
 	var reply Reply
 	switch {
+	case len(rollouts) > 0 && r.All:
+		reply.Message = view.Say("%s%s", story.Count(len(entries), "workload"), tally(entries))
 	case len(rollouts) > 0:
 		reply.Message = view.Say("%s%s", story.Count(len(entries), "rollout"), tally(entries))
 	case len(entries) > 0:
 		reply.Message = view.Say("Page %d is past the end of %s.", r.Page, story.Count(len(entries), "rollout"))
+	case r.Cluster != "" && len(s.Catalog.Select(func(e *catalog.Entry) bool { return clusters.Match(e.Workload.Cluster) && s.access.visible(e) })) == 0:
+		reply.Message = view.Say("No rollouts match: no workload is in cluster %s. Clusters with workloads: %s", r.Cluster, s.clusterNames())
 	case r.All:
 		reply.Message = view.Say("No workloads match.")
+	case r.States != nil:
+		reply.Message = view.Say("No rollouts match.")
 	default:
 		reply.Message.Title = view.Line{view.Text("No rollouts to list. "), s.example("list --all"), view.Text(" adds workloads that have not rolled out since rollcall first saw them.")}
 	}
@@ -78,6 +85,15 @@ func (s *session) list(ctx context.Context) (Reply, error) {
 	reply.Data = data(rollouts)
 	reply.markStale(s.stale(clusters.Match))
 	return reply, nil
+}
+
+// clusterNames lists the clusters in which the caller can see something.
+func (s *session) clusterNames() string {
+	names := map[string]bool{}
+	for _, e := range s.Catalog.Select(s.access.visible) {
+		names[e.Workload.Cluster] = true
+	}
+	return cmp.Or(strings.Join(slices.Sorted(maps.Keys(names)), ", "), "none")
 }
 
 func byUrgency(a, b *catalog.Entry) int {
@@ -125,7 +141,7 @@ func (s *session) addRollouts(m *view.Message, rollouts []rollout.Rollout) {
 	for _, r := range rollouts {
 		started := story.Ago(r.StartedAt, s.now)
 		lines = append(lines, view.Join(story.Headline(r, r.StartedAt), view.Line{view.Text(started)}))
-		table = append(table, []string{r.ID.Short(), r.Workload.String(), r.Revision, string(r.State), ready(r), started, reason(r)})
+		table = append(table, []string{r.ID.Short(), r.Workload.String(), r.Revision, outcomeWords(r), ready(r), started, reason(r)})
 	}
 	if s.caller.Slack {
 		m.Add(lines...)

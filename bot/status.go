@@ -30,9 +30,10 @@ func (s *session) status(ctx context.Context) (Reply, error) {
 	answer := statusData{Rollout: r, Stale: stale != nil}
 	m := view.Message{Title: story.Headline(r, s.now)}
 	if r.Transition == 0 && r.State == rollout.Succeeded && q.isCurrent() && !q.Gone {
-		m.Title = view.Join(view.Line{view.Bold(r.Workload.Name), view.Text(" runs revision " + r.Revision)}, view.Line{view.Text(r.Workload.Place())}, view.Line{view.Text("no rollout since rollcall first saw it")})
+		m = s.foundRunning(r)
+	} else {
+		story.Body(&m, r)
 	}
-	story.Body(&m, r)
 	switch {
 	case q.Gone:
 		m.Add(view.Line{view.Textf("The workload was deleted %s.", story.Ago(q.record.GoneAt, s.now))})
@@ -58,6 +59,18 @@ func (s *session) status(ctx context.Context) (Reply, error) {
 	return reply, nil
 }
 
+// foundRunning describes a revision that had rolled out before rollcall first saw it.
+// Its counts are from that moment, and say so.
+func (s *session) foundRunning(r rollout.Rollout) view.Message {
+	m := view.Message{Title: view.Join(view.Line{view.Bold(r.Workload.Name), view.Text(" runs revision " + r.Revision)}, view.Line{view.Text(r.Workload.Place())})}
+	var counts view.Line
+	if p := r.Progress; p.Unit != "" {
+		counts = view.Line{view.Textf("%d of %s ready when counted %s", p.Ready, story.Count(p.Desired, p.Unit), story.Ago(r.ChangedAt, s.now))}
+	}
+	m.Add(view.Line{view.Code(strings.Join(r.Images, ", "))}, view.Join(counts, view.Line{view.Text(r.Progress.Note)}))
+	return m
+}
+
 func (s *session) ids(r rollout.Rollout) view.Line {
 	var full, platform view.Line
 	if s.request.Verbose {
@@ -77,7 +90,7 @@ func groupTable(r rollout.Rollout) [][]string {
 	type group = rollout.Group
 	always := func(group) bool { return true }
 	hasCanaries := func(g group) bool { return g.Canaries > 0 }
-	hasDeadline := func(g group) bool { return !g.Deadline.IsZero() }
+	hasDeadline := func(g group) bool { return !g.Deadline.IsZero() && !r.State.Final() }
 	columns := []struct {
 		heading string
 		applies func(group) bool

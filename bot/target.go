@@ -96,8 +96,8 @@ const retiredAfter = 7 * 24 * time.Hour
 func (s *session) stale(concerns func(cluster string) bool) (reasons []string) {
 	all := s.Roster.All()
 	for _, cluster := range slices.Sorted(maps.Keys(all)) {
-		if h := all[cluster]; h.Fault != "" && concerns(cluster) && s.now.Sub(h.Since) < retiredAfter {
-			reasons = append(reasons, staleReason(cluster, h.Since, h.Fault))
+		if h := all[cluster]; h.Fault != "" && concerns(cluster) && s.access.seesInto(cluster) && s.now.Sub(h.Since) < retiredAfter {
+			reasons = append(reasons, s.staleReason(cluster, h.Since, h.Fault))
 		}
 	}
 	return reasons
@@ -105,12 +105,15 @@ func (s *session) stale(concerns func(cluster string) bool) (reasons []string) {
 
 func (s *session) staleAbout(w rollout.Workload) []string {
 	if h := s.Roster.All()[w.Cluster]; h.Fault != "" {
-		return []string{staleReason(w.Cluster, h.Since, h.Fault)}
+		return []string{s.staleReason(w.Cluster, h.Since, h.Fault)}
 	}
 	return nil
 }
 
-func staleReason(cluster string, since time.Time, fault string) string {
+func (s *session) staleReason(cluster string, since time.Time, fault string) string {
+	if !s.access.seesAll() {
+		fault = hiddenFault
+	}
 	return fmt.Sprintf("rollcall cannot see cluster %s since %s: %s", cluster, story.Clock(since), fault)
 }
 

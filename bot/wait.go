@@ -3,10 +3,10 @@ package bot
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/agent"
+	"github.com/rollcall/rollcall/internal/bus"
 	"github.com/rollcall/rollcall/internal/loop"
 	"github.com/rollcall/rollcall/internal/record"
 	"github.com/rollcall/rollcall/internal/story"
@@ -40,11 +40,28 @@ func (s *session) wait(ctx context.Context, cursor *Cursor) (reply Reply, err er
 			return reply, err
 		}
 	}
+	reply, err = s.catchUp(ctx, cursor)
+	if err == nil || errors.As(err, &answered{}) || errors.Is(err, bus.ErrNotFound) {
+		return reply, err
+	}
+	// Trouble of rollcall's own says nothing of the rollout, so it must not fail a pipeline.
+	if loop.Sleep(ctx, time.Second); ctx.Err() != nil {
+		return stillWaiting(cursor, "rollcall serve is stopping"), nil
+	}
+	return stillWaiting(cursor, err.Error()), nil
+}
+
+func stillWaiting(cursor *Cursor, why string) Reply {
+	return Reply{Message: view.Say("Waiting for %s: %s", cursor.Workload, why), Cursor: cursor}
+}
+
+// catchUp moves the cursor on. An error that ends the wait is an answered one.
+func (s *session) catchUp(ctx context.Context, cursor *Cursor) (reply Reply, err error) {
 	var rec record.Record
 	if cursor.Rollout == "" {
 		var pending string
 		if rec, pending, err = s.pin(ctx, cursor); err == nil && pending != "" {
-			return Reply{Message: view.Say("Waiting for %s: %s", cursor.Workload, pending), Cursor: cursor}, nil
+			return stillWaiting(cursor, pending), nil
 		}
 	} else {
 		rec, err = s.Catalog.Await(ctx, cursor.Workload, waitPatience, func(rec record.Record) bool { return rec.Serial != cursor.Serial })
@@ -78,11 +95,10 @@ func (s *session) pin(ctx context.Context, cursor *Cursor) (rec record.Record, p
 	w := cursor.Workload
 	head, err := ask(ctx, s.Bus, w.Cluster, agent.Of(w.Cluster).Head, w)
 	if err != nil {
-		loop.Sleep(ctx, time.Second)
-		return rec, err.Error(), nil
+		return rec, "", err
 	}
 	if head == (watchers.Version{}) {
-		return rec, "", fmt.Errorf("%s no longer exists", w)
+		return rec, "", answered{view.Say("%s no longer exists", w)}
 	}
 	takenUp := func(rec record.Record) bool {
 		return rec.Version.Life == head.Life && rec.Version.Generation >= head.Generation && rec.Current != nil && rec.Current.Life == head.Life
@@ -108,7 +124,7 @@ func (s *session) pin(ctx context.Context, cursor *Cursor) (rec record.Record, p
 	case current.Automatic && len(rec.Past) > 0 && rec.Past[0].Revision == wanted:
 		cursor.Rollout = rec.Past[0].ID
 	default:
-		return rec, "", fmt.Errorf("%s is at revision %s, not %s", w, current.Revision, wanted)
+		return rec, "", answered{view.Say("%s is at revision %s, not %s", w, current.Revision, wanted)}
 	}
 	return rec, "", nil
 }
@@ -127,8 +143,11 @@ func (s *session) waitNews(ctx context.Context, rec record.Record, cursor *Curso
 		successor, awaited = awaited, r
 		return r.ID != cursor.Rollout
 	})
-	if err != nil || awaited.ID != cursor.Rollout {
-		return Reply{}, errors.Join(err, fmt.Errorf("rollout %s cannot be read", cursor.Rollout.Short()))
+	if err != nil {
+		return Reply{}, err
+	}
+	if awaited.ID != cursor.Rollout {
+		return Reply{}, answered{view.Say("Rollout %s is no longer on record, so there is no telling how it ended", cursor.Rollout.Short())}
 	}
 
 	cursor.Serial = rec.Serial

@@ -142,8 +142,13 @@ type Change struct {
 	To   string `json:"to,omitempty"`
 }
 
-// FieldImage is the Field of a change of image.
-const FieldImage = "image"
+// The Fields that mean the same on every platform.
+const (
+	// FieldImage is a change of image.
+	FieldImage = "image"
+	// FieldRestart is a request for fresh instances.
+	FieldRestart = "restart"
+)
 
 // Op is how a field changed.
 type Op string

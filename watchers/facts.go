@@ -37,12 +37,16 @@ func Diff(before, after Facts) []rollout.Change {
 	all := Facts{}
 	maps.Copy(all, before)
 	maps.Copy(all, after)
+	hadPart, hasPart := before.parts(), after.parts()
 	var changes []rollout.Change
 	for key := range all {
 		from, had := before[key]
 		to, has := after[key]
 		change := rollout.Change{Part: key.part, Field: key.field, Name: key.name, Op: rollout.Modified}
+		_, imaged := all[factKey{part: key.part, field: rollout.FieldImage}]
 		switch {
+		case imaged && key.part != "" && hadPart[key.part] != hasPart[key.part] && all[key].secret && key.name == "":
+			continue // Its image says that a part came or went; the list of its settings adds nothing.
 		case !had:
 			change.Op = rollout.Added
 		case !has:
@@ -59,6 +63,14 @@ func Diff(before, after Facts) []rollout.Change {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Part, b.Part), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Name, b.Name))
 	})
 	return changes
+}
+
+func (f Facts) parts() map[string]bool {
+	parts := map[string]bool{}
+	for key := range f {
+		parts[key.part] = true
+	}
+	return parts
 }
 
 // rank puts first the changes that say most.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bus"
+	"github.com/rollcall/rollcall/internal/catalog"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/freeze"
 	"github.com/rollcall/rollcall/internal/loop"
@@ -20,15 +21,38 @@ import (
 // listens nowhere and takes no action.
 type Direct struct {
 	// Bus reaches its bot, as a running serve's would.
-	Bus   *bus.Bus
-	stage *stage
+	Bus     *bus.Bus
+	stage   *stage
+	catalog *catalog.Catalog
 }
 
 // StartDirect returns once each cluster that target could be in has been read or found out of view.
-func StartDirect(ctx context.Context, o Options, target string) (_ *Direct, err error) {
+func StartDirect(ctx context.Context, o Options, target string) (*Direct, error) {
+	clusters, namespace := narrow(o.Config.Clusters, Kinds(o.Drivers), target)
+	near, err := startDirect(ctx, o, clusters, namespace)
+	if namespace == "" || err == nil && near.knows(ctx, target) {
+		return near, err
+	}
+	// What looked like a namespace may be part of a name that holds slashes.
+	wide, wideErr := startDirect(ctx, o, o.Config.Clusters, "")
+	switch {
+	case wideErr != nil:
+		return near, err
+	case !wide.knows(ctx, target):
+		wide.Close()
+		return near, err
+	case err == nil:
+		near.Close()
+	}
+	return wide, nil
+}
+
+func startDirect(ctx context.Context, o Options, clusters []config.Cluster, namespace string) (_ *Direct, err error) {
 	cfg := *o.Config
-	var namespace string
-	cfg.Clusters, namespace = narrow(cfg.Clusters, Kinds(o.Drivers), target)
+	cfg.Clusters = slices.Clone(clusters)
+	for i := range cfg.Clusters {
+		cfg.Clusters[i].ReadOnly = true
+	}
 	if o.Config = &cfg; len(cfg.Clusters) == 0 {
 		return nil, SetupError{errors.New("no rollcall serve is running, and there is no cluster to ask: set KUBECONFIG or NOMAD_ADDR, or pass --config")}
 	}
@@ -52,7 +76,17 @@ func StartDirect(ctx context.Context, o Options, target string) (_ *Direct, err 
 	if err := firstSight(ctx, o.startTrackers(d.stage, b, freezes, platforms)); err != nil {
 		return nil, err
 	}
-	return d, o.startBot(d.stage, b, freezes, func() []string { return nil }).Serve(d.stage.ctx)
+	answers := o.startBot(d.stage, b, freezes, func() []string { return nil })
+	d.catalog = answers.Catalog
+	if err := errors.Join(await(ctx, d.catalog.Ready()), answers.Serve(d.stage.ctx)); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Direct) knows(ctx context.Context, target string) bool {
+	matches, err := d.catalog.Resolve(ctx, target, func(*catalog.Entry) bool { return true })
+	return err == nil && len(matches) > 0
 }
 
 // Close stops watching.
@@ -63,10 +97,6 @@ func (d *Direct) Close() {
 
 // narrow returns the clusters and the namespace that a target spells out, if it does.
 func narrow(clusters []config.Cluster, kinds map[string]string, target string) (_ []config.Cluster, namespace string) {
-	clusters = slices.Clone(clusters)
-	for i := range clusters {
-		clusters[i].ReadOnly = true
-	}
 	place := strings.Split(strings.ToLower(target), "/")
 	place = place[:len(place)-1]
 	if n := len(place); n > 0 && kinds[place[n-1]] != "" {

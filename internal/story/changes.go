@@ -26,6 +26,7 @@ func Changes(r rollout.Rollout) view.Line {
 		} else if !severalParts {
 			c.Part = ""
 		}
+		c.From, c.To = differing(c.From, c.To)
 		parts = append(parts, Change(c))
 	}
 	if more := len(r.Changes) - briefChanges; more > 0 {
@@ -40,6 +41,10 @@ func Change(c rollout.Change) view.Line {
 		return strings.Join(strings.Fields(c.Part+" "+c.Field+" "+name), " ")
 	}
 	switch {
+	case c.Field == rollout.FieldRestart && c.Op == rollout.Removed:
+		return view.Line{view.Text("restart undone")}
+	case c.Field == rollout.FieldRestart:
+		return view.Line{view.Text("restarted")}
 	case c.From != "" && c.To != "":
 		return view.Line{view.Text(subject(c.Name) + " "), view.Code(c.From), view.Text(" → "), view.Code(c.To)}
 	case c.To != "":
@@ -54,6 +59,20 @@ func Change(c rollout.Change) view.Line {
 		return view.Line{view.Text(subject("+" + c.Name))}
 	}
 	return view.Line{view.Text(subject("−" + c.Name))}
+}
+
+// differing drops the items that two lists share, such as a probe's unchanged timings.
+func differing(from, to string) (string, string) {
+	before, after := strings.Split(from, ", "), strings.Split(to, ", ")
+	if len(before) != len(after) || from == to {
+		return from, to
+	}
+	for i := len(before) - 1; i >= 0; i-- {
+		if before[i] == after[i] {
+			before, after = slices.Delete(before, i, i+1), slices.Delete(after, i, i+1)
+		}
+	}
+	return strings.Join(before, ", "), strings.Join(after, ", ")
 }
 
 // versions drops the repository that two images share.

@@ -17,10 +17,10 @@ func Headline(r rollout.Rollout, now time.Time) view.Line {
 	if r.Workload.IsPlan() {
 		return runHeadline(r, now)
 	}
-	icon, phrase := Icon(r.State), Phrase(r.State)
+	icon, phrase := Mark(r), Phrase(r.State)
 	switch {
 	case r.Relapse != nil:
-		icon, phrase = Icon(rollout.Failing), "is crashing after its rollout succeeded"
+		phrase = "is crashing after its rollout succeeded"
 	case r.Restores == "":
 	case r.Reapplied && (r.State == rollout.Progressing || r.State == rollout.Succeeded):
 		icon, phrase = "⚠️", fmt.Sprintf("%s with bad revision %s reapplied", phrase, r.Restores)
@@ -73,10 +73,16 @@ func Cause(r rollout.Rollout) view.Line {
 	return view.Line{view.Bold(cause.Reason + ":"), view.Text(" " + cause.Message)}
 }
 
-// Progress draws a bar, with the counts in words.
+// Progress draws a bar, with the counts in words. It leaves out counts that no longer hold.
 func Progress(r rollout.Rollout) view.Line {
 	const width = 10
 	p := r.Progress
+	switch {
+	case r.Relapse != nil, r.State == rollout.Superseded, r.State == rollout.Cancelled:
+		return view.Join(view.Line{view.Text(p.Note)})
+	case r.State == rollout.Succeeded && p.Desired == 0 && p.Unit != "" && p.Note == "":
+		return view.Line{view.Textf("no %ss are wanted, so none has run it yet", p.Unit)}
+	}
 	var counts, old view.Line
 	if p.Desired > 0 {
 		full := max(min(p.Ready, p.Desired), 0) * width / p.Desired

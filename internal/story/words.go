@@ -23,6 +23,14 @@ var wording = map[rollout.State]struct{ icon, phrase string }{
 // Icon returns a state's emoji.
 func Icon(s rollout.State) string { return wording[s].icon }
 
+// Mark returns a rollout's emoji: its state's, unless it has crashed since it succeeded.
+func Mark(r rollout.Rollout) string {
+	if r.Relapse != nil {
+		return Icon(rollout.Failing)
+	}
+	return Icon(r.State)
+}
+
 // Phrase returns what follows a workload's name: "is failing", "succeeded".
 func Phrase(s rollout.State) string { return wording[s].phrase }
 

@@ -18,7 +18,7 @@ func factsOf(t corev1.PodTemplateSpec) watchers.Facts {
 	for key, value := range t.Annotations {
 		switch {
 		case key == restartAnnotation:
-			f.Show("", "restart", "", value)
+			f.Show("", rollout.FieldRestart, "", value)
 		case !strings.HasPrefix(key, ownPrefix):
 			f.Hide("", "annotation", key, value)
 		}
@@ -34,15 +34,20 @@ func factsOf(t corev1.PodTemplateSpec) watchers.Facts {
 		addContainer(f, c)
 	}
 	for _, v := range spec.Volumes {
+		var items []corev1.KeyToPath
 		switch {
 		case v.ConfigMap != nil:
 			f.Show("", "volume", v.Name, "ConfigMap "+v.ConfigMap.Name)
-			v.ConfigMap = &corev1.ConfigMapVolumeSource{Items: v.ConfigMap.Items}
+			items = v.ConfigMap.Items
 		case v.Secret != nil:
 			f.Show("", "volume", v.Name, "Secret "+v.Secret.SecretName)
-			v.Secret = &corev1.SecretVolumeSource{Items: v.Secret.Items}
+			items = v.Secret.Items
+		default:
+			f.Hide("", "volume", v.Name, encode(v))
 		}
-		f.Hide("", "volume settings", v.Name, encode(v))
+		if items != nil {
+			f.Hide("", "items of volume", v.Name, encode(items))
+		}
 	}
 	f.Show("", "service account", "", spec.ServiceAccountName)
 	addRest(f, "", spec, "initContainers", "containers", "volumes", "serviceAccountName", "serviceAccount")

@@ -193,7 +193,7 @@ func (j *hearing) verdict(r revision) watchers.Verdict {
 func (j *hearing) succeed(v *watchers.Verdict, pods []*pod, known watchers.Known) {
 	w := j.workload
 	v.State, v.Unproven = rollout.Succeeded, !w.done() || w.counts.updated == 0
-	if c := w.progressing; c.reason == completed && j.known.Key == "" && !w.witnessed && !c.at.Before(v.StartedAt) {
+	if c := w.progressing; c.reason == completed && !c.at.Before(v.StartedAt.Truncate(time.Second)) {
 		v.EndedAt = c.at
 	}
 	if held := w.counts.total - w.counts.updated; held > 0 && w.strategy.partition > 0 {

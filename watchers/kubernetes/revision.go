@@ -94,7 +94,28 @@ func (a *api) sources(ctx context.Context, w *workload) ([]source, error) {
 	all, _, err := list(ctx, a, w.related(w.kind.revisions()), trimRevision)
 	all = slices.DeleteFunc(all, func(s source) bool { return s.owner != w.uid || s.number == 0 })
 	slices.SortFunc(all, func(a, b source) int { return cmp.Compare(a.number, b.number) })
+	if w.kind == deployment {
+		untangle(all, w)
+	}
 	return all, err
+}
+
+// untangle allows for a controller whose cache lags, as after a crash of the API server. It
+// gives a new ReplicaSet a number that is taken, and later corrects that as it would for an
+// undo. Until then the ReplicaSet is not the newest, and afterwards that number was no turn.
+func untangle(all []source, w *workload) {
+	for i := range all {
+		s := &all[i]
+		s.formerly = slices.DeleteFunc(slices.Clone(s.formerly), func(number int64) bool {
+			return slices.ContainsFunc(all, func(other source) bool {
+				return other.number == number || other.created.Before(s.created) && slices.Contains(other.formerly, number)
+			})
+		})
+		s.restored = len(s.formerly) > 0
+	}
+	if n := len(all); n > 1 && all[n-1].number == all[n-2].number && all[n-1].runs(w) {
+		all[n-1], all[n-2] = all[n-2], all[n-1]
+	}
 }
 
 // historyOf drops the templates, keeping what changed between them. It is never nil.

@@ -144,14 +144,14 @@ func (r *run) placementFailure(desired int) *rollout.Cause {
 		failed := m.CoalescedFailures + 1
 		return &rollout.Cause{
 			Reason:  reasonPlacement,
-			Message: fmt.Sprintf("%s of group %s cannot be placed: %s", watchers.Among(failed, max(desired, failed), unit), name, obstacle(m)),
+			Message: fmt.Sprintf("%s of group %s cannot be placed: %s", watchers.Among(failed, max(desired, failed), unit), name, obstacle(m, r.head().groups[name].constraints)),
 		}
 	}
 	return nil
 }
 
 // obstacle names what is short on the nodes that qualify, or else why none does.
-func obstacle(m *api.AllocationMetric) string {
+func obstacle(m *api.AllocationMetric, declared []string) string {
 	constraints := maps.Clone(m.ConstraintFiltered)
 	// This only says that a like node failed one of the other constraints.
 	delete(constraints, "computed class ineligible")
@@ -163,10 +163,20 @@ func obstacle(m *api.AllocationMetric) string {
 		return fmt.Sprintf("%s is exhausted on %s", dimension, nodes(m.DimensionExhausted[dimension]))
 	case len(constraints) > 0:
 		return fmt.Sprintf("constraint %q rules out %s", commonest(constraints), nodes(max(m.NodesFiltered, 1)))
+	case len(m.ConstraintFiltered) > 0:
+		// In an update Nomad has tried the constraints before it counts, and forgets which one failed.
+		return fmt.Sprintf("a constraint or a missing driver rules out %s%s", nodes(max(m.NodesFiltered, 1)), listing(declared))
 	case m.NodesEvaluated == 0:
 		return "no node is ready in the job's datacenters and node pool"
 	}
 	return "no node fits"
+}
+
+func listing(constraints []string) string {
+	if len(constraints) == 0 {
+		return ""
+	}
+	return " (constraints: " + strings.Join(constraints, ", ") + ")"
 }
 
 func commonest(counts map[string]int) string {

@@ -22,7 +22,7 @@ func (r *run) describe() *watchers.Description {
 		case before.stopped && !v.stopped:
 			description.Changes = append(description.Changes, rollout.Change{Field: "job", Op: rollout.Modified, From: "stopped", To: "started"})
 		case before.content == v.content:
-			description.Changes = []rollout.Change{{Field: "restart", Op: rollout.Modified}}
+			description.Changes = []rollout.Change{{Field: rollout.FieldRestart, Op: rollout.Modified}}
 		}
 	}
 	if number, automatic := r.reverts(); automatic {

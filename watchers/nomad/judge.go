@@ -27,14 +27,17 @@ func judge(s snapshot, known watchers.Known, now time.Time) watchers.Observation
 	o := s.head().observation()
 	runs := s.runs(known)
 	firstSight := runs[len(runs)-1].firstSight()
-	for _, r := range runs {
+	for i, r := range runs {
 		if !firstSight && !r.onRecord() && !r.followsKnown {
 			continue
 		}
 		c := &clock{now: now}
 		v := r.verdict(c)
+		// Of the past, only good runs matter at first sight, and those that an automatic revert undoes.
 		if firstSight && !r.current && (v.State != rollout.Succeeded || v.Unproven) {
-			continue
+			if _, reverted := runs[i+1].reverts(); !reverted {
+				continue
+			}
 		}
 		o.Verdicts = append(o.Verdicts, v)
 		if r.current && !v.State.Final() {

@@ -94,6 +94,8 @@ type group struct {
 	nomadChecks bool
 	// memory is each task's hard limit in MiB.
 	memory map[string]int
+	// constraints are the job's, the group's and its tasks', worded as Nomad does.
+	constraints []string
 }
 
 // beginsAfter reports whether v starts a rollout, given the version before it.
@@ -139,7 +141,7 @@ func summarize(jobs []*api.Job, labelKeys []string) ([]version, error) {
 			v.regions = append(v.regions, region.Name)
 		}
 		for _, g := range job.TaskGroups {
-			v.groups[value(g.Name)] = summarizeGroup(g)
+			v.groups[value(g.Name)] = summarizeGroup(g, job.Constraints)
 			for _, task := range g.Tasks {
 				if image, ok := task.Config["image"].(string); ok && !slices.Contains(v.images, image) {
 					v.images = append(v.images, image)
@@ -151,7 +153,7 @@ func summarize(jobs []*api.Job, labelKeys []string) ([]version, error) {
 	return versions, nil
 }
 
-func summarizeGroup(g *api.TaskGroup) group {
+func summarizeGroup(g *api.TaskGroup, inherited []*api.Constraint) group {
 	update := value(g.Update)
 	summary := group{
 		count:           value(g.Count),
@@ -162,11 +164,14 @@ func summarizeGroup(g *api.TaskGroup) group {
 		healthyDeadline: cmp.Or(value(update.HealthyDeadline), defaultHealthyDeadline),
 		memory:          map[string]int{},
 	}
-	services := slices.Clone(g.Services)
+	services, constraints := slices.Clone(g.Services), slices.Concat(inherited, g.Constraints)
 	for _, task := range g.Tasks {
 		resources := value(task.Resources)
 		summary.memory[task.Name] = max(value(resources.MemoryMB), value(resources.MemoryMaxMB))
-		services = append(services, task.Services...)
+		services, constraints = append(services, task.Services...), append(constraints, task.Constraints...)
+	}
+	for _, c := range constraints {
+		summary.constraints = append(summary.constraints, strings.TrimSpace(c.LTarget+" "+c.Operand+" "+c.RTarget))
 	}
 	// Checks bear on an allocation's health only if the update block says so.
 	if value(update.HealthCheck) == "checks" {
