@@ -88,11 +88,6 @@ func annotated(object kubetest.Object, pairs ...string) kubetest.Object {
 	return object
 }
 
-// unthreaded keeps a workload out of Slack, whose rate limits a scene would otherwise wait on.
-func unthreaded(object kubetest.Object) kubetest.Object {
-	return annotated(object, "rollcall/mute", "true")
-}
-
 // deploySeen deploys a workload, and waits until the running rollcall knows it to be good.
 func (w *world) deploySeen(object kubetest.Object) *kubetest.Workload {
 	w.t.Helper()

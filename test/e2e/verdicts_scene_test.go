@@ -144,7 +144,7 @@ func (s scene) kubectl(args ...string) {
 
 // unthreaded keeps a workload out of Slack's channel, which takes one message a second.
 func unthreaded[T kubetest.Object](object T) T {
-	object.SetAnnotations(map[string]string{"rollcall/mute": "true"})
+	annotated(object, "rollcall/mute", "true")
 	return object
 }
 
