@@ -41,7 +41,7 @@ func TestCommandsAsPeopleTypeThem(t *testing.T) {
 
 func TestBadCommandsSayWhatIsWrong(t *testing.T) {
 	for line, want := range map[string]string{
-		"stauts web":                         "did you mean status?",
+		"stauts web":                         "did you mean status or stats?",
 		"serve":                              "there is no command serve",
 		"__complete status":                  "there is no command",
 		"rollback":                           "rollback needs a TARGET",

@@ -50,7 +50,7 @@ func Explain(root *cobra.Command, words []string, err error) error {
 	}
 	problem := "there is no command " + words[0]
 	if near := root.SuggestionsFor(words[0]); len(near) > 0 {
-		problem += " (did you mean " + near[0] + "?)"
+		problem += " (did you mean " + strings.Join(near[:min(len(near), 3)], " or ") + "?)"
 	}
 	return UsageError{problem, root.Name() + " help"}
 }

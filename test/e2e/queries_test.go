@@ -82,7 +82,7 @@ func TestQueriesInSlackAndTheTerminal(t *testing.T) {
 		{"status edge/twin", 0, `twin runs revision 0`, ``},
 		{"status chekout", 1, `did you mean prod/` + w.kubeNS + `/deployment/checkout\?`, ``},
 		{"status nothing-like-it", 1, `No workload or rollout matches.*list --all`, `did you mean`},
-		{"status team/api", 0, `team/api succeeded.*GROUP +DESIRED +PLACED +HEALTHY +UNHEALTHY\nweb +1 +1 +1 +0`, `AUTO REVERT|PROMOTED|CANARIES`},
+		{"status team/api", 0, `team/api succeeded.*GROUP +DESIRED +PLACED +HEALTHY +UNHEALTHY\n *web +1 +1 +1 +0`, `AUTO REVERT|PROMOTED|CANARIES`},
 		{"status " + w.nomadNS + "/team/api", 0, `team/api succeeded`, ``},
 		{"status " + job.PlatformID[:8], 0, `team/api succeeded.*nomad id ` + job.PlatformID[:8], job.PlatformID},
 		{"status " + job.PlatformID + " --verbose", 0, allocations[0].ID + `.*` + string(job.ID) + `.*` + job.PlatformID, ``},

@@ -44,7 +44,7 @@ func TestBadInputGivesOneLine(t *testing.T) {
 	}
 
 	w.cli(1, "list", "start `rollcall serve`")
-	w.cli(2, "stauts web", "did you mean status")
+	w.cli(2, "stauts web", "did you mean stats or status")
 	w.cli(2, "status", "needs a TARGET")
 	w.ok(w.Start(w.ctx))
 	refuses("data_dir")

@@ -25,8 +25,9 @@ func (p *platform) Rights(ctx context.Context) ([]watchers.Right, error) {
 	}
 	var refused []string
 	for _, namespace := range namespaces {
-		// It has no tasks, and expects an index that no job can have.
+		// Nomad looks at rights only once a job is valid. This one wants no instances, and expects an index that no job can have.
 		job := &api.Job{ID: new("rollcall-check"), Namespace: &namespace}
+		job.AddTaskGroup(api.NewTaskGroup("none", 0).AddTask(api.NewTask("none", "none")))
 		_, _, err := p.requests.Jobs().EnforceRegister(job, math.MaxInt64, p.write(ctx, namespace))
 		if status, _ := answer(err); denied(err) {
 			refused = append(refused, namespace)
