@@ -91,13 +91,22 @@ func (s Slack) Transcript() string {
 	return text.String()
 }
 
-// Ask gives a command in #deploys and returns its answer.
+// Ask gives a command in #deploys and returns its answer, however long that takes.
 func (s Slack) Ask(ctx context.Context, user, text string) (slackstub.Message, error) {
 	request, err := s.Command(ctx, user, Channel, text)
 	if err != nil {
 		return slackstub.Message{}, err
 	}
-	return request.Answer(ctx)
+	var answer slackstub.Message
+	err = s.Wait(ctx, func() bool {
+		for _, answer = range request.Answers() {
+			if !strings.HasPrefix(answer.Visible(), "Working on it") {
+				return true
+			}
+		}
+		return false
+	})
+	return answer, err
 }
 
 // Press presses a button and returns the answer.
