@@ -159,17 +159,30 @@ func (s stored) inForce(now time.Time) List {
 }
 
 // windowEnd returns the end of the window's latest opening, if that is still open.
+// It reckons in what the zone's clocks show, so a window ends at its usual hour
+// on the day that they change, and opens even if they skip its start.
 func windowEnd(w config.Window, now time.Time) (until time.Time, open bool) {
-	schedule, err := cron.ParseStandard("CRON_TZ=" + w.TimeZone + " " + strings.TrimSpace(w.Start))
-	if err != nil {
+	schedule, err := cron.ParseStandard("CRON_TZ=UTC " + strings.TrimSpace(w.Start))
+	zone, zoneErr := time.LoadLocation(w.TimeZone)
+	if err != nil || zoneErr != nil {
 		// The configuration was checked when it was read.
 		return until, false
 	}
-	length := time.Duration(w.For)
-	for start := schedule.Next(now.Add(-length)); !start.IsZero() && !start.After(now); start = schedule.Next(start) {
-		until, open = start.Add(length), true
+	_, offset := now.In(zone).Zone()
+	shown, length := now.UTC().Add(time.Duration(offset)*time.Second), time.Duration(w.For)
+	var end time.Time
+	for start := schedule.Next(shown.Add(-length)); !start.IsZero() && !start.After(shown); start = schedule.Next(start) {
+		end, open = start.Add(length), true
 	}
-	return until, open
+	if !open {
+		return until, false
+	}
+	until = time.Date(end.Year(), end.Month(), end.Day(), end.Hour(), end.Minute(), end.Second(), 0, zone)
+	if !until.After(now) {
+		// The clocks skip or repeat that hour.
+		until = now.Add(end.Sub(shown))
+	}
+	return until.UTC(), true
 }
 
 // List is freezes in force, those that last longest first.
