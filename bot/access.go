@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rollcall/rollcall/internal/catalog"
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/internal/scope"
+	"github.com/rollcall/rollcall/internal/view"
 )
 
 // access is what one caller may do. Rules only grant, so their order does not matter.
@@ -109,9 +109,16 @@ func (a access) check(right config.Right, s subject) (needsApproval bool, err er
 	case needsApproval:
 		return true, nil
 	case elsewhere != nil:
-		return false, fmt.Errorf("%s from this channel; your access rule holds only in %s", lacks, strings.Join(elsewhere, ", "))
+		refusal := view.Say("%s from this channel; your access rule holds only in", lacks)
+		for _, id := range slices.Compact(slices.Sorted(slices.Values(elsewhere))) {
+			refusal.Title = append(refusal.Title, view.Text(" "), channel(id))
+		}
+		return false, answered{refusal}
 	case a.groupsErr != nil:
 		return false, fmt.Errorf("%s: no access rule names you, and your user groups could not be read: %w", lacks, a.groupsErr)
 	}
 	return false, fmt.Errorf("%s: it needs an access rule in rollcall's configuration with users: [%s] and allow: [%s] that matches it", lacks, a.caller.Person.SlackID, right)
 }
+
+// channel is drawn as its name in Slack, if id is a channel's.
+func channel(id string) view.Span { return view.Span{Text: id, Mention: id} }

@@ -69,6 +69,9 @@ func (s *session) prepare(ctx context.Context, match catalog.Match, entry AuditE
 	if match.Rollout != nil && match.Rollout.ID != prepared.Rollout {
 		return p, replaced()
 	}
+	if verb == watchers.Pause && match.State == rollout.Succeeded {
+		prepared.Action.Warnings = append(prepared.Action.Warnings, "No rollout is in flight. The next change will be held, with no thread and no reminder, until someone resumes it.")
+	}
 	p = preview{Entry: entry, Request: s.request, Action: &workloadAction{prepared}}
 	p.Request.Target = w.String()
 	p.Entry.What = p.Action.words(w.String())
@@ -127,6 +130,9 @@ func (a workloadAction) show(why string, frozen *rollout.Freeze) view.Message {
 	m := view.Message{Title: view.Line{view.Bold(story.Capital(a.words(act.Workload.Name)) + "?"), view.Text(" · " + act.Workload.Place())}}
 	var warnings, effects []view.Line
 	warn := func(text string) { warnings = append(warnings, view.Line{view.Text("⚠️ " + text)}) }
+	if a.AfterRollback {
+		warn(fmt.Sprintf("It has been rolled back already: revision %s is that rollback. This would be a second one.", act.From))
+	}
 	if warning, ok := healthWarnings[a.TargetHealth]; ok && act.Verb == watchers.Rollback {
 		warn(fmt.Sprintf(warning, act.To))
 	} else if act.Verb == watchers.Rollback {
@@ -186,6 +192,9 @@ func (a workloadAction) settle(ctx context.Context, b *Bot, entry AuditEntry) (a
 func (a workloadAction) report(s *session, entry AuditEntry) Reply {
 	w := a.Action.Workload
 	m := view.Message{Title: view.Join(view.Line{view.Text(entry.By.Name + " " + a.said(entry))}, view.Line{view.Bold(w.Name)}, view.Line{view.Text(w.Place())})}
+	if owner := a.Action.Owner; owner != nil && a.Action.Verb == watchers.Rollback {
+		m.Add(view.Line{view.Textf("⚠️ %s can undo this, until the change is reverted there too.", owner)})
+	}
 	switch {
 	case a.Action.Verb == watchers.Pause || a.Action.Verb == watchers.Abort:
 	case s.caller.Slack:

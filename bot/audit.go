@@ -107,6 +107,20 @@ func (b *Bot) refuse(ctx context.Context, entry AuditEntry, why error) error {
 	return errors.Join(why, b.record(ctx, entry, refused, why.Error()))
 }
 
+// TurnAway records an attempt by someone who is given no answer but why. It
+// resolves nothing, and leaves out a line that would only have looked.
+func (b *Bot) TurnAway(ctx context.Context, c Caller, line, why string) {
+	request, help, err := command.Parse(line)
+	if err != nil || help != nil || request.IsQuery() {
+		return
+	}
+	entry := (&session{Bot: b, caller: c, request: request}).newAuditEntry(nil)
+	entry.Target = request.Target
+	if err := b.record(ctx, entry, refused, why); err != nil {
+		b.Log.Warn("a refused attempt is not on record", "error", err)
+	}
+}
+
 func (s *session) showAudit(ctx context.Context) (Reply, error) {
 	wanted := func(AuditEntry) bool { return true }
 	if s.request.Target != "" {
@@ -158,7 +172,7 @@ func (s *session) auditMessage(page []AuditEntry) view.Message {
 			who += ", approved by " + e.Approver.String()
 		}
 		text := func(t string) view.Line { return view.Line{view.Text(t)} }
-		lines = append(lines, view.Join(view.Line{view.Bold(string(e.Outcome))}, text(what), text(who), text(e.Where), text(story.Ago(e.At, s.now)), text(e.Why), text(e.Detail)))
+		lines = append(lines, view.Join(view.Line{view.Bold(string(e.Outcome))}, text(what), text(who), view.Line{channel(e.Where)}, text(story.Ago(e.At, s.now)), text(e.Why), text(e.Detail)))
 		table = append(table, []string{e.At.Format(time.RFC3339), who, e.Where, what, string(e.Outcome), e.Why, e.Detail})
 	}
 	if s.caller.Slack {

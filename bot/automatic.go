@@ -145,7 +145,8 @@ func (s *session) confirmAutomatic(ctx context.Context, e *catalog.Entry, id str
 		return err
 	}
 	p, _, err := s.previews.Get(ctx, id)
-	if err != nil || p.open() {
+	// One that took effect and is unfinished has said so in the thread.
+	if err != nil || p.open() || p.Stage == Outcome(agent.Applied) {
 		return err
 	}
 	return s.reportTry(ctx, e, p, try, reply.Message.Title.String())

@@ -92,7 +92,16 @@ func (s *session) askerStillMay(ctx context.Context, p preview) bool {
 }
 
 func (p preview) spent() error {
-	return fmt.Errorf("%s has already decided on this preview (%s), so nothing more was done", cmp.Or(p.Entry.Approver, &p.Entry.By).Name, p.Stage)
+	became := "it did not take effect. Give the command again for a fresh one"
+	switch p.Stage {
+	case cancelled:
+		became = "it was cancelled"
+	case started, Outcome(agent.Unsure):
+		became = "its outcome is not known yet"
+	case Outcome(agent.Applied):
+		became = "it took effect"
+	}
+	return fmt.Errorf("%s has already decided on this preview, so this did nothing: %s", cmp.Or(p.Entry.Approver, &p.Entry.By).Name, became)
 }
 
 // advance moves the preview to a stage, unless someone else got there first, and records that.
@@ -178,7 +187,8 @@ func (s *session) seekApproval(ctx context.Context, c *claim) (Reply, error) {
 // crash between the two repeats an entry, and loses none.
 func (b *Bot) conclude(ctx context.Context, p preview, revision uint64, result agent.Result) error {
 	p.Stage, p.Expires = Outcome(result.Outcome), time.Now()
-	if err := b.record(ctx, p.Entry, p.Stage, result.Detail); err != nil {
+	detail := view.Join(view.Line{view.Text(result.Detail)}, view.Line{view.Text(string(result.Unfinished))})
+	if err := b.record(ctx, p.Entry, p.Stage, detail.String()); err != nil {
 		return err
 	}
 	_, err := b.previews.Put(ctx, p.Entry.ID, p, revision)
@@ -190,6 +200,10 @@ func (s *session) reportResult(ctx context.Context, p preview, result agent.Resu
 	case agent.Applied:
 		reply := p.change().report(s, p.Entry)
 		reply.Message.Add(view.Line{view.Text(story.Capital(result.Detail))})
+		if result.Unfinished != "" {
+			reply.Message.Blocks = slices.Insert(reply.Message.Blocks, 0, view.Block{Lines: []view.Line{{view.Text("⚠️ " + string(result.Unfinished))}}})
+			reply.Status = Failed
+		}
 		return reply
 	case agent.Unsure:
 		m := view.Say("It is not yet known whether this took effect: %s", result.Detail)

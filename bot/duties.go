@@ -3,6 +3,7 @@ package bot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/rollcall/rollcall/internal/agent"
 	"github.com/rollcall/rollcall/internal/bus"
+	"github.com/rollcall/rollcall/internal/catalog"
 	"github.com/rollcall/rollcall/internal/loop"
 )
 
@@ -95,5 +97,10 @@ func (b *Bot) settle(ctx context.Context, p preview, revision uint64) error {
 	case result.Detail == "":
 		result.Detail = "settled from the platform's state after an interruption"
 	}
-	return b.conclude(ctx, p, revision, result)
+	if err := b.conclude(ctx, p, revision, result); err != nil || p.Action == nil || result.Outcome != agent.NotApplied || p.Entry.By.Automatic {
+		return err
+	}
+	// Whoever confirmed has had no answer, and may be waiting for the effect.
+	return b.remark(ctx, &catalog.Entry{Workload: p.Action.Action.Workload, ID: p.Action.Rollout},
+		fmt.Sprintf("⚠️ The %s that %s confirmed was interrupted, and did not take effect. If it is still wanted, ask again.", p.Action.Action.Verb, p.Entry.By.Name))
 }

@@ -199,7 +199,9 @@ func (freezing) settle(ctx context.Context, b *Bot, entry AuditEntry) (agent.Res
 }
 
 func (f freezing) report(_ *session, entry AuditEntry) Reply {
-	return Reply{Message: view.Say("🧊 %s froze %s for %s: %s", entry.By.Name, entry.Scope, story.Span(f.For), entry.Why)}
+	// The scope is code, since Slack shows a * as it is only there.
+	title := view.Line{view.Textf("🧊 %s froze ", entry.By.Name), view.Code(entry.Scope.String()), view.Textf(" for %s: %s", story.Span(f.For), entry.Why)}
+	return Reply{Message: view.Message{Title: title}}
 }
 
 // unfreezing lifts the freezes that its preview showed, and no later ones.

@@ -37,10 +37,12 @@ type Actor interface {
 	Prepare(ctx context.Context, intent Intent) (Action, error)
 	// Apply does exactly what Prepare showed, by compare-and-set, or nothing.
 	// It returns ErrMoved if the workload has changed in a way that bears on the
-	// action, and a Refusal if the platform declined. After any other error the
-	// action may have taken effect. The platform's own history names by.
+	// action, a Refusal if the platform declined, and Unfinished if it took effect
+	// but needs a person. After any other error the action may have taken effect.
+	// The platform's own history names by.
 	Apply(ctx context.Context, action Action, by string) error
 	// Applied reports from the platform's state whether an Apply took effect.
+	// With true, it may return Unfinished.
 	Applied(ctx context.Context, action Action) (bool, error)
 }
 
@@ -95,6 +97,12 @@ func (r Refusal) Error() string { return string(r) }
 
 // Refuse formats a Refusal.
 func Refuse(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
+
+// Unfinished means that an action took effect, but will not come to its end
+// unless a person does what this sentence says.
+type Unfinished string
+
+func (u Unfinished) Error() string { return string(u) }
 
 // Inspector is a Platform that can show a revision's instances. Like an Actor,
 // it needs no running Watch.

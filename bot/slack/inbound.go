@@ -30,6 +30,8 @@ const (
 // Commands runs a typed command line or a button's value.
 type Commands interface {
 	Run(ctx context.Context, c bot.Caller, line string) bot.Reply
+	// TurnAway records a line that is not run.
+	TurnAway(ctx context.Context, c bot.Caller, line, why string)
 }
 
 // Inbound is the app's side of commands and buttons.
@@ -177,17 +179,19 @@ func (in *Inbound) run(r request) bot.Reply {
 		in.log.Warn("cannot tell which workspace rollcall is in", "error", err)
 		return say("rollcall cannot reach Slack to check which workspace it is in. Try again in a moment.")
 	}
-	// On Enterprise Grid, a member's team may be given as the organisation.
-	if r.team == "" || r.person.SlackID == "" || r.team != self.TeamID && r.team != self.EnterpriseID {
-		in.log.Warn("refused someone from another workspace", "user", r.person.SlackID, "team", r.team)
-		return say("rollcall answers only people in the workspace that it is installed in.")
-	}
-	return in.commands.Run(ctx, bot.Caller{
+	caller := bot.Caller{
 		Person: r.person, Channel: r.channel, Slack: true,
 		Groups: func(ctx context.Context, group string) (bool, error) {
 			return in.groups.has(ctx, group, r.person.SlackID)
 		},
-	}, r.line)
+	}
+	// On Enterprise Grid, a member's team may be given as the organisation.
+	if r.team == "" || r.person.SlackID == "" || r.team != self.TeamID && r.team != self.EnterpriseID {
+		in.log.Warn("refused someone from another workspace", "user", r.person.SlackID, "team", r.team)
+		in.commands.TurnAway(ctx, caller, r.line, "from another workspace: "+r.team)
+		return say("rollcall answers only people in the workspace that it is installed in.")
+	}
+	return in.commands.Run(ctx, caller, r.line)
 }
 
 func say(text string) bot.Reply { return bot.Reply{Message: view.Say("%s", text), Status: bot.Failed} }

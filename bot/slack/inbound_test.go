@@ -69,6 +69,8 @@ func (a *app) Run(ctx context.Context, c bot.Caller, line string) bot.Reply {
 	return reply
 }
 
+func (*app) TurnAway(context.Context, bot.Caller, string, string) {}
+
 func start(t *testing.T, socket bool, scopes ...string) *app {
 	stub, err := slackstub.Start(slackstub.Options{
 		Channels: []slackstub.Channel{{ID: channel, Name: "ops"}}, Scopes: scopes, AckTimeout: time.Minute,

@@ -70,6 +70,8 @@ type Prepared struct {
 	Rollout rollout.ID `json:"rollout,omitempty"`
 	// TargetHealth is what is known of the revision that a rollback restores.
 	TargetHealth record.Health `json:"target_health,omitempty"`
+	// AfterRollback is true if what runs now is itself the result of a rollback.
+	AfterRollback bool `json:"after_rollback,omitempty"`
 	// Refusal, if set, is all there is. Unlike an error, it would be the same if asked again.
 	Refusal watchers.Refusal `json:"refusal,omitempty"`
 }
@@ -87,6 +89,8 @@ type Order struct {
 type Result struct {
 	Outcome Outcome `json:"outcome"`
 	Detail  string  `json:"detail,omitempty"`
+	// Unfinished is what an applied Order left for a person to do.
+	Unfinished watchers.Unfinished `json:"unfinished,omitempty"`
 }
 
 // Outcome is whether an Order took effect.

@@ -109,6 +109,8 @@ type Request struct {
 	Rollout rollout.ID `json:"rollout"`
 	To      string     `json:"to,omitempty"`
 	Content string     `json:"content,omitempty"`
+	// Unfinished is what it left for a person to do.
+	Unfinished watchers.Unfinished `json:"unfinished,omitempty"`
 }
 
 // Person is whoever asks for something.

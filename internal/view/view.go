@@ -37,7 +37,7 @@ type Span struct {
 	Style Style  `json:"style,omitempty"`
 	// URL makes it a link.
 	URL string `json:"url,omitempty"`
-	// Mention is the id of a Slack user or user group. Text stands in for it elsewhere.
+	// Mention is the id of a Slack user, user group or channel. Text stands in for it elsewhere.
 	Mention string `json:"mention,omitempty"`
 }
 

@@ -14,14 +14,11 @@ func TestAutomaticRollback(t *testing.T) {
 	w := newLeastWorld(t)
 	api := w.meddleWithKubernetes()
 	w.serve(`auto_rollback: [{match: {name: "ruled-*"}, after: 1s}]`)
-	quietly := func(name string, annotations ...string) *kubetest.Workload {
-		return w.deploySeen(annotated(kubetest.Deployment(name, 1, name+":v1"), append(annotations, "rollcall/mute", "true")...))
+	preferring := func(name, patience string) kubetest.Object {
+		return annotated(kubetest.Deployment(name, 1, name+":v1"), "rollcall/auto-rollback", patience, "rollcall/mute", "true")
 	}
 	// These begin to fail first, so they are overdue by the time that any other is rolled back.
-	untouched := []*kubetest.Workload{quietly("unruled"), quietly("ruled-off", "rollcall/auto-rollback", "off"), quietly("ruled-patient", "rollcall/auto-rollback", "1h")}
-	for _, workload := range untouched {
-		w.rollTo(workload, "v2-pull", "2", rollout.Failing)
-	}
+	untouched := w.deployFailing(unthreaded(kubetest.Deployment("unruled", 1, "unruled:v1")), preferring("ruled-off", "off"), preferring("ruled-patient", "1h"))
 
 	w.sideBySide(map[string]func(*world){
 		"by annotation, and never in a loop": func(w *world) {

@@ -103,6 +103,25 @@ func (w *world) rollTo(workload *kubetest.Workload, tag, revision string, state 
 	return last(w.await(workload.Name, revision, state))
 }
 
+// deployFailing takes workloads, all at once, through a good revision 1 to a failing 2.
+func (w *world) deployFailing(objects ...kubetest.Object) map[string]*kubetest.Workload {
+	w.t.Helper()
+	workloads := map[string]*kubetest.Workload{}
+	for _, object := range objects {
+		workload, err := kube.Create(w.ctx, w.kubeNS, object)
+		w.ok(err)
+		workloads[workload.Name] = workload
+	}
+	for name, workload := range workloads {
+		w.await(name, "1", rollout.Succeeded)
+		w.ok(workload.SetImage(w.ctx, name+":v2-pull"))
+	}
+	for name := range workloads {
+		w.await(name, "2", rollout.Failing)
+	}
+	return workloads
+}
+
 func (w *world) runsTag(workload *kubetest.Workload, tag string) {
 	w.t.Helper()
 	image, err := workload.Image(w.ctx)

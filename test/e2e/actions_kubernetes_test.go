@@ -46,7 +46,7 @@ func goodBadBad(w *world) {
 	require.Empty(w.t, done.Buttons)
 	_, err = click.Replay(w.ctx)
 	w.ok(err)
-	w.confirmed(preview, "oncall has already decided on this preview (applied)")
+	w.confirmed(preview, "oncall has already decided", "it took effect")
 
 	end := last(w.await("web", "4", rollout.Succeeded))
 	require.Equal(w.t, bad.ID, end.RollbackOf)
@@ -100,7 +100,7 @@ func twoAtOnce(w *world) {
 }
 
 func chosenTargetAndMoving(w *world) {
-	cart := w.deploySeen(unthreaded(kubetest.Deployment("cart", 1, "cart:v1")))
+	cart := w.deploySeen(annotated(kubetest.Deployment("cart", 1, "cart:v1"), "meta.helm.sh/release-name", "basket", "rollcall/mute", "true"))
 	w.rollTo(cart, "v2-pull", "2", rollout.Failing)
 	w.rollTo(cart, "v3-hold", "3", rollout.Progressing)
 	w.rollTo(cart, "v4", "4", rollout.Succeeded)
@@ -111,13 +111,15 @@ func chosenTargetAndMoving(w *world) {
 
 	cancelled := w.ask(rig.OnCall, "rollback cart", "from revision 4 to 1")
 	require.Empty(w.t, w.press(rig.OnCall, cancelled, "Cancel", "Nothing was changed").Buttons)
-	w.confirmed(cancelled, "(cancelled)")
+	w.confirmed(cancelled, "it was cancelled")
 
-	stale := w.ask(rig.OnCall, "rollback cart", "from revision 4 to 1")
+	stale := w.ask(rig.OnCall, "rollback cart", "from revision 4 to 1", "helm rollback basket")
 	w.rollTo(cart, "v5-pull", "5", rollout.Failing)
 	fresh := w.confirmed(stale, "Nothing was done", "changed since the preview", "from revision 5 to 4")
 	w.runsTag(cart, "v5-pull")
 	w.confirmed(fresh, "started a rollback to revision 4")
+	// Whoever comes a moment later is told that they would go further back.
+	w.ask(rig.Second, "rollback cart", "from revision 6 to 1", "rolled back already")
 	w.await("cart", "6", rollout.Succeeded)
 	w.runsTag(cart, "v4")
 }
@@ -126,7 +128,7 @@ func ownerReapplies(w *world) {
 	shop := w.deploySeen(annotated(kubetest.Deployment("shop", 1, "shop:v1"), "argocd.argoproj.io/tracking-id", "storefront:apps/Deployment:a/shop", "rollcall/mute", "healthy"))
 	w.rollTo(shop, "v2-pull", "2", rollout.Failing)
 	old := w.thread("shop is failing", "[Roll back to 1]")
-	w.confirmed(w.press(rig.OnCall, old.Root, "Roll back", "Argo CD", "storefront", "revert the commit"), "started a rollback")
+	w.confirmed(w.press(rig.OnCall, old.Root, "Roll back", "Argo CD", "storefront", "revert the commit"), "started a rollback", "storefront can undo this")
 	w.thread("shop is rolled back to revision 1")
 
 	require.True(w.t, w.rollTo(shop, "v2-pull", "4", rollout.Failing).Reapplied)
@@ -163,7 +165,7 @@ func pauseResumeRestart(w *world) {
 func pausedAndTyped(w *world) {
 	docs := w.deploySeen(unthreaded(kubetest.Deployment("docs.io", 1, "docs.io:v1")))
 	w.rollTo(docs, "v2", "2", rollout.Succeeded)
-	w.confirmed(w.ask(rig.OnCall, "pause docs.io"), "paused revision 2")
+	w.confirmed(w.ask(rig.OnCall, "pause docs.io", "No rollout is in flight"), "paused revision 2")
 	for _, line := range []string{
 		"ROLLBACK docs.io", "Undo \u00a0 `docs.io`", "revert *docs.io*", "rollback <http://docs.io|docs.io>", "rollback deploy/docs.io —to 1",
 	} {

@@ -86,7 +86,7 @@ func nomadPromote(w *world) {
 	w.ask(rig.OnCall, "rollback search", "will stop at canaries")
 	w.ask(rig.OnCall, "promote search --group cache", `no group "cache"`)
 
-	both := w.press(rig.OnCall, root, "Promote", "group api", "group index")
+	both := w.press(rig.OnCall, root, "Promote", "group api", "group index", "args changed")
 	w.confirmed(w.ask(rig.OnCall, "promote search --group api"), "promoted group api of revision 1")
 	deployment, err := nomad.WaitDeployment(w.ctx, job, api.DeploymentStatusRunning)
 	w.ok(err)

@@ -82,7 +82,7 @@ func TestRights(t *testing.T) {
 			{byPlace, "freeze prod/" + w.kubeNS + " --for 1h why", allowed},
 			{byPlace, "freeze prod/another --for 1h why", denied},
 			{byPlace, "freeze prod --for 1h why", denied},
-			{byChannel, "restart web", "holds only in " + warRoom},
+			{byChannel, "restart web", "holds only in #war-room"},
 			{rig.OnCall, "restart vault", "is ambiguous"},
 			{rig.OnCall, "restart edge/vault", "cluster edge is read-only"},
 		} {
@@ -104,6 +104,7 @@ func TestRights(t *testing.T) {
 		for _, label := range []string{"Pause", "Details"} {
 			require.Empty(w.t, w.press(rig.Outsider, root, label, "only people in the workspace").Buttons)
 		}
+		w.ask(rig.OnCall, "audit", "refused · pause", rig.Outsider, "from another workspace")
 	})
 	w.scene("requests that Slack did not send", forgedRequests)
 	w.scene("a reader's credential", readerCannotAct)

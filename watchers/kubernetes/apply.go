@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/watchers"
@@ -31,8 +30,6 @@ const (
 	pauseAnnotation = ownPrefix + "pause"
 	// maxAttempts bounds how often a write is redone because of scaling or status.
 	maxAttempts = 20
-	// takeUp is how long the StatefulSet controller gets to see a rollback.
-	takeUp = 10 * time.Second
 )
 
 // operation is one step of a JSON patch.
@@ -62,7 +59,7 @@ func (p *platform) Apply(ctx context.Context, a watchers.Action, by string) erro
 		case errors.Is(err, watchers.ErrNotFound):
 			return watchers.ErrMoved
 		case err != nil:
-			return err
+			return unwritten(err)
 		case s.premise() != g.Premise || !sameOwner(s.authorship.owner, a.Owner) || recorded(s.meta, g.ID):
 			return watchers.ErrMoved
 		case s.test() == lastTest:
@@ -72,20 +69,27 @@ func (p *platform) Apply(ctx context.Context, a watchers.Action, by string) erro
 		lastTest = s.test()
 		patch, stuck, err := p.plan(ctx, s, a, g, by)
 		if err != nil {
-			return err
+			return unwritten(err)
 		}
 		written, err := p.api.request(http.MethodPatch, s.kind.resource(), s.namespace).Name(s.name).
 			SetHeader("Content-Type", string(types.JSONPatchType)).Param("fieldManager", fieldManager).
 			Body([]byte(encode(patch))).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Get()
 		if err == nil {
-			p.free(ctx, a.Workload, trimWorkload(written), stuck)
-			return nil
+			return p.free(ctx, a.Workload, trimWorkload(written), stuck, g)
 		}
 		if refused = p.writeError(err, s); !apierrors.IsInvalid(err) {
 			return refused
 		}
 	}
 	return watchers.Refuse("%s is being written to without pause: try again", a.Workload.Name)
+}
+
+// unwritten makes a certain no of an error that came before any write.
+func unwritten(err error) error {
+	if errors.Is(err, watchers.ErrMoved) {
+		return err
+	}
+	return watchers.Refusal(err.Error())
 }
 
 func sameOwner(a, b *rollout.Owner) bool { return a == b || a != nil && b != nil && *a == *b }
@@ -118,7 +122,7 @@ func (s *state) test() operation {
 	return operation{"test", "/metadata/generation", s.generation}
 }
 
-// plan returns the patch for an action, and the pods to delete after it.
+// plan returns the patch for an action, and the pods that would block it.
 func (p *platform) plan(ctx context.Context, s *state, a watchers.Action, g guard, by string) (patch []operation, stuck []*pod, err error) {
 	patch = []operation{{"test", "/metadata/uid", s.uid}, s.test()}
 	ids := append(strings.Fields(s.meta.GetAnnotations()[actionsAnnotation]), g.ID)
@@ -133,7 +137,7 @@ func (p *platform) plan(ctx context.Context, s *state, a watchers.Action, g guar
 		if err != nil || target.template.id() != g.Target {
 			return nil, nil, watchers.ErrMoved
 		}
-		if stuck, err = p.agreedPods(ctx, s, target.revision, g); err != nil {
+		if stuck, err = p.blockers(ctx, s, target.revision, g); err != nil {
 			return nil, nil, err
 		}
 		spec, err := p.rawTemplate(ctx, s, target.name)
@@ -168,23 +172,6 @@ func annotate(path string, existing, annotations map[string]string) (patch []ope
 	return patch
 }
 
-// agreedPods returns the stuck pods that the preview named. If there is another
-// that rollcall could delete, the rollback would not hold as shown.
-func (p *platform) agreedPods(ctx context.Context, s *state, target revision, g guard) (agreed []*pod, err error) {
-	stuck, err := p.stuckPods(ctx, s, target)
-	if errors.As(err, new(watchers.Refusal)) && len(g.Frees) == 0 {
-		return nil, nil // The preview warned of it.
-	}
-	for _, blocker := range stuck {
-		if slices.Contains(g.Frees, blocker.name) {
-			agreed = append(agreed, blocker)
-		} else if !apierrors.IsForbidden(p.deletePod(ctx, s.namespace, blocker, true)) {
-			return nil, watchers.ErrMoved
-		}
-	}
-	return agreed, err
-}
-
 // rawTemplate reads a revision's template as JSON, so that fields newer than this program survive.
 func (p *platform) rawTemplate(ctx context.Context, s *state, name string) (map[string]any, error) {
 	q := named(s.kind.revisions(), s.namespace, name)
@@ -213,39 +200,6 @@ func (p *platform) rawTemplate(ctx context.Context, s *state, name string) (map[
 	return nil, watchers.ErrMoved
 }
 
-// free deletes stuck pods once the controller has seen the rollback, since it
-// would otherwise make them again from the bad template. The rollback stands
-// whatever happens here, so trouble is only logged.
-func (p *platform) free(ctx context.Context, name rollout.Workload, written *workload, stuck []*pod) {
-	if len(stuck) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeUp)
-	defer cancel()
-	err := wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		object, err := p.read(ctx, name)
-		return err == nil && trimWorkload(object).observed >= written.generation, nil
-	})
-	for _, blocker := range stuck {
-		err := err
-		if err == nil {
-			err = p.deletePod(ctx, name.Namespace, blocker, false)
-		}
-		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-			p.log.Warn("cannot delete the pod that blocks a rollback: delete it with kubectl", "workload", name.String(), "pod", blocker.name, "error", err)
-		}
-	}
-}
-
-// deletePod deletes that very pod, and not a later one of its name.
-func (p *platform) deletePod(ctx context.Context, namespace string, target *pod, dryRun bool) error {
-	options := metav1.NewPreconditionDeleteOptions(string(target.uid))
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
-	return p.api.request(http.MethodDelete, pods, namespace).Name(target.name).Body(options).Timeout(requestTimeout).Do(ctx).Error()
-}
-
 func recorded(m metav1.Object, id string) bool {
 	return slices.Contains(strings.Fields(m.GetAnnotations()[actionsAnnotation]), id)
 }
@@ -266,7 +220,7 @@ func (p *platform) Applied(ctx context.Context, a watchers.Action) (bool, error)
 		return false, watchers.ErrNotFound
 	}
 	if recorded(object.(metav1.Object), g.ID) {
-		return true, nil
+		return true, p.leftStuck(ctx, a.Workload, g)
 	}
 	q := w.related(w.kind.revisions())
 	copies, _, err := list(ctx, p.api, q, func(r runtime.Object) bool { return recorded(r.(metav1.Object), g.ID) })

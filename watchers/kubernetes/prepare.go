@@ -1,14 +1,12 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -157,21 +155,6 @@ func (p *platform) prepareRollback(ctx context.Context, s *state, a *watchers.Ac
 		a.Effects = append(a.Effects, "Deletes pod "+blocker.name+", which is not ready and would block the rollback. Its volume claims stay.")
 	}
 	return err
-}
-
-// stuckPods finds what an ordered StatefulSet would wait on for ever, instead of rolling back to target.
-func (p *platform) stuckPods(ctx context.Context, s *state, target revision) ([]*pod, error) {
-	if !s.strategy.ordered || s.strategy.onDelete {
-		return nil, nil
-	}
-	all, err := p.readPods(ctx, s.workload)
-	stuck := slices.DeleteFunc(all, func(candidate *pod) bool {
-		ordinal := parseNumber(strings.TrimPrefix(candidate.name, s.name+"-"))
-		heldBack := ordinal < int64(s.strategy.firstOrdinal+s.strategy.partition)
-		return candidate.creator != s.uid || candidate.ready || !candidate.active() || candidate.of(target) || heldBack
-	})
-	slices.SortFunc(stuck, func(a, b *pod) int { return cmp.Compare(a.name, b.name) })
-	return stuck, err
 }
 
 func (s *state) strategyWarnings() []string {

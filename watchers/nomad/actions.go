@@ -85,7 +85,7 @@ func (p *platform) Apply(ctx context.Context, action watchers.Action, by string)
 			return watchers.ErrMoved
 		}
 		if err != nil {
-			return watchers.Refuse("Nothing was changed: %v.", err)
+			return watchers.Refusal(err.Error())
 		}
 		pl, err := p.plan(s, action.Intent, g.RestartID)
 		if err != nil || s.movedSince(g) || pl.FromContent != action.FromContent || pl.ToContent != action.ToContent ||
@@ -104,7 +104,7 @@ func (p *platform) Apply(ctx context.Context, action watchers.Action, by string)
 func (p *platform) outcome(err error, pl plan) error {
 	switch status, text := answer(err); {
 	case denied(err):
-		return watchers.Refuse("Nothing was changed: %v.", lacks(pl.capability, pl.Workload.Namespace))
+		return watchers.Refusal(lacks(pl.capability, pl.Workload.Namespace).Error())
 	case containsAny(text, "Enforcing job modify index"):
 		return errRaced
 	case containsAny(text, "terminal deployment", "deployment not found", "healthy allocations", "no canaries to promote"):

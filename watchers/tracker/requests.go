@@ -101,11 +101,12 @@ func (t *term) prepare(ctx context.Context, intent watchers.Intent) (p agent.Pre
 		if err != nil {
 			return p, err
 		}
-		target, err := chooseTarget(rec, revisions, intent.To)
+		known, rolledBack := withUndo(rec, revisions)
+		target, err := chooseTarget(known, revisions, intent.To)
 		if err != nil {
 			return p, err
 		}
-		intent.To, p.TargetHealth = target.Number, rec.HealthOf(target.Content)
+		intent.To, p.TargetHealth, p.AfterRollback = target.Number, known.HealthOf(target.Content), rolledBack
 	}
 	if p.Action, err = actor.Prepare(ctx, intent); err != nil {
 		return p, err
@@ -113,6 +114,9 @@ func (t *term) prepare(ctx context.Context, intent watchers.Intent) (p agent.Pre
 	p.Action.Changes = boundedChanges(p.Action.Changes)
 	if c := rec.Current; c != nil && (rec.Held != "" || cmp.Or(p.Action.FromContent, c.Content) == c.Content) {
 		p.Rollout = c.Rollout.ID
+		if intent.Verb == watchers.Promote {
+			p.Action.Changes = c.Rollout.Changes
+		}
 	}
 	return p, nil
 }
@@ -125,10 +129,11 @@ func (t *term) apply(ctx context.Context, order agent.Order) (agent.Result, erro
 	if err != nil {
 		return agent.Result{Outcome: agent.Refused, Detail: err.Error()}, nil
 	}
-	if err := actor.Apply(ctx, order.Action, order.By.String()); err != nil {
+	var left watchers.Unfinished
+	if err := actor.Apply(ctx, order.Action, order.By.String()); err != nil && !errors.As(err, &left) {
 		return resultOf(err), nil
 	}
-	return t.credit(ctx, order), nil
+	return t.credit(ctx, order, left), nil
 }
 
 // resultOf tells a write's certain failures from those after which it may have landed.
@@ -149,39 +154,44 @@ func (t *term) settle(ctx context.Context, order agent.Order) (agent.Result, err
 	defer t.lock(w)()
 	rec, _, err := store.Records(t.Bus, t.Cluster).Get(ctx, w.Digest())
 	if err == nil && rec.Request != nil && rec.Request.ID == order.ID {
-		return agent.Result{Outcome: agent.Applied}, nil
+		return agent.Result{Outcome: agent.Applied, Unfinished: rec.Request.Unfinished}, nil
 	}
 	actor, err := ability[watchers.Actor](ctx, t, w, "take actions")
 	if err != nil {
 		return agent.Result{}, err
 	}
+	var left watchers.Unfinished
 	switch applied, err := actor.Applied(ctx, order.Action); {
 	case errors.Is(err, watchers.ErrNotFound):
 		return agent.Result{Outcome: agent.Unsure, Detail: "the workload was deleted before rollcall could check"}, nil
-	case err != nil:
+	case err != nil && !errors.As(err, &left):
 		return agent.Result{}, err
 	case !applied:
 		return agent.Result{Outcome: agent.NotApplied}, nil
 	}
-	return t.credit(ctx, order), nil
+	return t.credit(ctx, order, left), nil
 }
 
 // credit records an action that took effect, and tells the thread. The caller holds the lock.
-func (t *term) credit(ctx context.Context, order agent.Order) agent.Result {
+func (t *term) credit(ctx context.Context, order agent.Order, left watchers.Unfinished) agent.Result {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	a := order.Action
+	a, said := order.Action, order.Said
+	if left != "" {
+		said += " ⚠️ " + string(left)
+	}
 	err := t.note(ctx, a.Workload, func(rec *record.Record) *record.Note {
-		rec.Request = &record.Request{ID: order.ID, Verb: a.Verb, By: order.By, Rollout: order.Rollout, To: a.To, Content: a.ToContent}
+		rec.Request = &record.Request{ID: order.ID, Verb: a.Verb, By: order.By, Rollout: order.Rollout, To: a.To, Content: a.ToContent, Unfinished: left}
 		if a.Verb == watchers.Restart {
 			rec.Request.Content = a.FromContent
 		}
-		return &record.Note{Kind: record.Acted, By: &order.By, Verb: a.Verb, Text: order.Said}
+		return &record.Note{Kind: record.Acted, By: &order.By, Verb: a.Verb, Text: said}
 	})
+	result := agent.Result{Outcome: agent.Applied, Unfinished: left}
 	if err != nil {
-		return agent.Result{Outcome: agent.Applied, Detail: fmt.Sprintf("its thread could not be told: %v", err)}
+		result.Detail = fmt.Sprintf("its thread could not be told: %v", err)
 	}
-	return agent.Result{Outcome: agent.Applied}
+	return result
 }
 
 func (t *term) remark(ctx context.Context, r agent.Remark) (struct{}, error) {

@@ -8,6 +8,30 @@ import (
 	"github.com/rollcall/rollcall/watchers"
 )
 
+// withUndo reports whether what is in force was put there by a rollback. If the
+// record has yet to learn of that, the copy returned knows what was rolled back
+// from, so that a second rollback, moments after the first, does not go back to it.
+func withUndo(rec record.Record, revisions []watchers.Revision) (_ record.Record, rolledBack bool) {
+	c := rec.Current
+	if c == nil || len(revisions) == 0 || rec.Held != "" {
+		return rec, false
+	}
+	inForce := revisions[0].Content
+	if c.Content == inForce {
+		return rec, c.Rollout.RollbackOf != "" && !c.Rollout.Reapplied
+	}
+	asked := rec.Request != nil && rec.Request.Rollout == c.Rollout.ID && rec.Request.Content == inForce
+	if !asked && rec.HealthOf(inForce) != record.Good {
+		return rec, false
+	}
+	undone := c.Outcome()
+	if undone.Health != record.Bad {
+		undone.Health = record.RolledBack
+	}
+	rec.Current, rec.Past = nil, append([]record.Outcome{undone}, rec.Past...)
+	return rec, true
+}
+
 // chooseTarget picks the revision that a rollback restores: the one asked for,
 // or else the last good one. revisions are newest first, and the first is in force.
 func chooseTarget(rec record.Record, revisions []watchers.Revision, asked string) (watchers.Revision, error) {

@@ -25,8 +25,9 @@ var (
 	// An underscore inside a word starts no italics, and names are full of them.
 	openingUnderscore = regexp.MustCompile(`(^|[^\p{L}\p{N}_])_+`)
 
-	userID  = regexp.MustCompile(`^[UW][A-Z0-9_]{1,60}$`)
-	groupID = regexp.MustCompile(`^S[A-Z0-9_]{1,60}$`)
+	userID    = regexp.MustCompile(`^[UW][A-Z0-9_]{1,60}$`)
+	groupID   = regexp.MustCompile(`^S[A-Z0-9_]{1,60}$`)
+	channelID = regexp.MustCompile(`^[CG][A-Z0-9_]{1,60}$`)
 )
 
 // mrkdwn draws a line in at most limit characters, never cutting through markup.
@@ -72,6 +73,8 @@ func span(s view.Span) string {
 		return "<@" + s.Mention + ">"
 	case groupID.MatchString(s.Mention):
 		return "<!subteam^" + s.Mention + ">"
+	case channelID.MatchString(s.Mention):
+		return "<#" + s.Mention + ">"
 	}
 	// A mark works only next to the text that it styles.
 	core := strings.TrimSpace(s.Text)
