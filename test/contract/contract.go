@@ -83,8 +83,9 @@ func Run(t *testing.T, f Fixture) {
 	f.Platform.Relist()
 	s.until("a list after Relist", func() bool { return s.lists() > lists })
 	stop()
+	s.known = watchers.Known{}
 	stop = s.watch()
-	require.Equal(t, good.Key, s.await("the same success from a new Watch", succeeded).Key)
+	require.Equal(t, good.Key, s.await("the same success from a new Watch that knows nothing", succeeded).Key)
 
 	s.rollBack(first, good)
 

@@ -18,7 +18,7 @@ import (
 
 // fill sets every field, so that one that is added to the Go types shows in the JSON.
 func fill(t *testing.T, v reflect.Value) {
-	examples := []any{time.Date(2027, 1, 4, 10, 2, 11, 0, time.UTC), rollout.Failed, rollout.Added, rollout.NewID(rollout.Workload{}), map[string]string{"team": "shop"}, 1, true}
+	examples := []any{time.Date(2027, 1, 4, 10, 2, 11, 0, time.UTC), rollout.Failed, rollout.Added, rollout.StepDone, rollout.NewID(rollout.Workload{}), map[string]string{"team": "shop"}, 1, true}
 	for _, example := range examples {
 		if reflect.TypeOf(example) == v.Type() {
 			v.Set(reflect.ValueOf(example))

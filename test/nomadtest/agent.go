@@ -133,10 +133,12 @@ func (a *Agent) Stop() error {
 		a.Client.Close()
 		a.process.Stop(stopGrace)
 	}
-	// Nomad cannot unmount a task's secrets while it is still answering a blocking query on the API socket there.
-	mounts, _ := filepath.Glob(a.path(allocDir + "/*/*/secrets"))
-	for _, mount := range mounts {
-		_ = syscall.Unmount(mount, 0) // Only an agent that is root mounts anything.
+	// Nomad leaves these mounted if it is stopped as a task starts, or while it answers a blocking query on the task's socket.
+	for _, name := range []string{"secrets", "private"} {
+		mounts, _ := filepath.Glob(a.path(allocDir + "/*/*/" + name))
+		for _, mount := range mounts {
+			_ = syscall.Unmount(mount, 0) // Only an agent that is root mounts anything.
+		}
 	}
 	return os.RemoveAll(a.dir)
 }
