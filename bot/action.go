@@ -70,7 +70,7 @@ func (s *session) prepare(ctx context.Context, match catalog.Match, entry AuditE
 		return p, replaced()
 	}
 	if verb == watchers.Pause && match.State == rollout.Succeeded {
-		prepared.Action.Warnings = append(prepared.Action.Warnings, "No rollout is in flight. The next change will be held, with no thread and no reminder, until someone resumes it.")
+		prepared.Action.Warnings = append(prepared.Action.Warnings, "No rollout is in flight. The next change will be held until someone resumes it.")
 	}
 	p = preview{Entry: entry, Request: s.request, Action: &workloadAction{prepared}}
 	p.Request.Target = w.String()

@@ -162,7 +162,13 @@ type UsageError struct{ Problem, Usage string }
 
 func (e UsageError) Error() string { return e.Problem + "; usage: " + e.Usage }
 
-func usage(c *cobra.Command, problem string) error { return UsageError{problem, c.UseLine()} }
+func usage(c *cobra.Command, problem string) error {
+	use := c.UseLine()
+	if example, _, _ := strings.Cut(c.Example, "\n"); example != "" {
+		use += ", as in " + strings.TrimSpace(example)
+	}
+	return UsageError{problem, use}
+}
 
 func verboseFlag(f *pflag.FlagSet, r *Request) {
 	f.BoolVarP(&r.Verbose, "verbose", "v", false, "add pods or allocations, and full ids")

@@ -105,6 +105,7 @@ type Request struct {
 	ID   string        `json:"id"`
 	Verb watchers.Verb `json:"verb"`
 	By   Person        `json:"by"`
+	At   time.Time     `json:"at"`
 	// Rollout is the one that was current when it was taken.
 	Rollout rollout.ID `json:"rollout"`
 	To      string     `json:"to,omitempty"`

@@ -160,6 +160,9 @@ func pauseResumeRestart(w *world) {
 	require.Equal(w.t, "oncall", last(w.await("mail", "3", rollout.Succeeded)).Origin.Actor)
 	// Revision 2 differs only by the restart.
 	w.ask(rig.OnCall, "rollback mail", "from revision 3 to 1")
+
+	w.confirmed(w.ask(rig.OnCall, "pause mail", "No rollout is in flight"), "paused revision 3")
+	w.inThread("mail succeeded", "Reminder: oncall paused mail", "[Resume]")
 }
 
 func pausedAndTyped(w *world) {

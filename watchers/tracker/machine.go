@@ -239,19 +239,30 @@ func (m *machine) retire(state rollout.State, cause *rollout.Cause) {
 	}
 }
 
-// remind notes a rollout that is left waiting, at growing intervals.
+// remind notes, at growing intervals, a rollout that is left waiting, or a pause
+// of rollcall's that was made after its end and would hold the next one.
 func (m *machine) remind() {
 	t := m.rec.Current
-	if t == nil || !t.Rollout.State.Waiting() {
+	if t == nil {
 		return
 	}
-	due := func() time.Time { return t.Rollout.ChangedAt.Add(m.RemindAfter << (2 * t.Reminders)) }
+	since, note := t.Rollout.ChangedAt, &record.Note{Kind: record.Reminder}
+	switch q := m.rec.Request; {
+	case t.Rollout.State.Waiting():
+	case t.Rollout.State.Final() && t.Rollout.Transition > 0 && slices.Contains(t.Offer.Verbs, watchers.Resume) &&
+		q != nil && q.Verb == watchers.Pause && q.Rollout == t.Rollout.ID:
+		since = q.At
+		note = &record.Note{Kind: record.Remark, Text: fmt.Sprintf("⏰ Reminder: %s paused %s %s, and no change to it will roll out until it is resumed", q.By.Name, m.rec.Workload.Name, story.Ago(since, m.now))}
+	default:
+		return
+	}
+	due := func() time.Time { return since.Add(m.RemindAfter << (2 * t.Reminders)) }
 	owed := false
 	for ; t.Reminders < maxReminders && !m.now.Before(due()); t.Reminders++ {
 		owed = true
 	}
 	if owed {
-		m.tell(false, &record.Note{Kind: record.Reminder})
+		m.tell(false, note)
 	}
 	if t.Reminders < maxReminders {
 		m.lookAt(due())

@@ -181,9 +181,14 @@ func (t *term) credit(ctx context.Context, order agent.Order, left watchers.Unfi
 		said += " ⚠️ " + string(left)
 	}
 	err := t.note(ctx, a.Workload, func(rec *record.Record) *record.Note {
-		rec.Request = &record.Request{ID: order.ID, Verb: a.Verb, By: order.By, Rollout: order.Rollout, To: a.To, Content: a.ToContent, Unfinished: left}
-		if a.Verb == watchers.Restart {
+		rec.Request = &record.Request{ID: order.ID, Verb: a.Verb, By: order.By, At: time.Now().UTC(), Rollout: order.Rollout, To: a.To, Content: a.ToContent, Unfinished: left}
+		switch a.Verb {
+		case watchers.Restart:
 			rec.Request.Content = a.FromContent
+		case watchers.Pause:
+			if rec.Current.Rollout.State.Final() {
+				rec.Current.Reminders = 0
+			}
 		}
 		return &record.Note{Kind: record.Acted, By: &order.By, Verb: a.Verb, Text: said}
 	})
