@@ -80,15 +80,22 @@ func (s *session) prepareOrder(ctx context.Context, entry *AuditEntry) (p previe
 		return p, false, cmp.Or(err, obstacle)
 	}
 	var surveys []agent.Surveyed
-	if o.Verb == plan.Start {
+	switch o.Verb {
+	case plan.Start:
 		if surveys, err = s.surveyAll(ctx, o.Tasks); err == nil {
 			err = plan.Foresee(o.Tasks, surveys)
 		}
 		if next.Tasks = o.Tasks; err != nil {
 			return p, false, fmt.Errorf("plan %s cannot run, so nothing was changed: %w", o.Plan, err)
 		}
+	case plan.Retry, plan.Rollback:
+		// A cluster that is out of view must not keep the others from being mended.
+		surveys, _ = s.surveyAll(ctx, next.Tasks)
 	}
 	p = preview{Entry: *entry, Request: s.request, Plan: &o, Shown: o.show(&run, &next, surveys, entry.Why)}
+	if o.Verb == plan.Start && s.caller.Slack && !fitsSlack(p.Shown) {
+		return p, false, fmt.Errorf("plan %s has more steps than Slack can show in a preview; run it from a terminal, or make it several plans", o.Plan)
+	}
 	p.Request.Target = o.Plan
 	return p, needsApproval, nil
 }
@@ -155,7 +162,7 @@ func (b *Bot) surveyAll(ctx context.Context, tasks []plan.Task) ([]agent.Surveye
 	var asking errgroup.Group
 	asking.SetLimit(8)
 	for i, t := range tasks {
-		if t.Edit.Target.Name != "" {
+		if t.Edit.Target.Name != "" && !t.Finished() {
 			asking.Go(func() (err error) { surveys[i], err = planHub{b}.Survey(ctx, t.Edit); return err })
 		}
 		if _, watched := b.Roster.All()[t.Gate.Cluster]; t.Gate.URL != "" && !watched {
@@ -205,7 +212,7 @@ func (o planOrder) admit(ctx context.Context, b *Bot, entry AuditEntry) error {
 		return err
 	}
 	for _, t := range next.Tasks {
-		if t.Changes() && t.Kind != plan.Restore && t.Phase != plan.Done && t.Phase != plan.Skipped && next.Undoes == 0 {
+		if t.Changes() && t.Kind != plan.Restore && !t.Finished() && next.Undoes == 0 {
 			if why, err := (planHub{b}).Freeze(ctx, t); err != nil || why != "" {
 				return cmp.Or(err, fmt.Errorf("plan %s is refused, since %s. A rollback is still possible", o.Plan, why))
 			}

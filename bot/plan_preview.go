@@ -11,7 +11,10 @@ import (
 	"github.com/rollcall/rollcall/internal/view"
 )
 
-// show previews the order that makes next of run. surveys are for a start, one for each task.
+// maxSlackPreview is a length in bytes that Slack is sure to show whole.
+const maxSlackPreview = 7000
+
+// show previews the order that makes next of run. An order that begins a run has a survey for each task.
 func (o planOrder) show(run, next *plan.Run, surveys []agent.Surveyed, why string) view.Message {
 	m := view.Message{Title: view.Line{view.Bold(story.Capital(o.words()) + "?")}}
 	say := func(text string) { m.Add(view.Line{view.Text(text)}) }
@@ -20,21 +23,25 @@ func (o planOrder) show(run, next *plan.Run, surveys []agent.Surveyed, why strin
 	}
 	switch o.Verb {
 	case plan.Pause:
-		say("No further change is begun. A rollout that is under way goes on.")
+		say("No further change is begun. A rollout that is under way goes on. " + next.AtZero())
 		return m
 	case plan.Abort:
 		say("No further change is begun, and none is undone. " + next.Left())
 		return m
 	case plan.Rollback:
 		for _, t := range run.Tasks {
-			if t.Kind == plan.Remove && (t.Writes > 0 || t.Phase == plan.Writing) {
+			switch {
+			case !t.Irreversible() || !t.Touched():
+			case t.Kind == plan.Remove:
 				say("⚠️ " + t.Edit.Target.String() + " was removed, and is not brought back.")
+			default:
+				say("⚠️ " + t.Edit.Target.String() + " was created, and is not deleted.")
 			}
 		}
 	}
 	var lines []view.Line
 	for i, t := range next.Tasks {
-		if o.Verb != plan.Start && (t.Phase == plan.Done || t.Phase == plan.Skipped) {
+		if o.Verb != plan.Start && t.Finished() {
 			continue
 		}
 		var now string
@@ -43,11 +50,21 @@ func (o planOrder) show(run, next *plan.Run, surveys []agent.Surveyed, why strin
 		}
 		lines = append(lines, view.Join(view.Line{view.Textf("%d. %s", t.Step, t.Name)}, view.Line{view.Text(t.Edit.Target.Place())}, view.Line{view.Text(now)}))
 		if i+1 == len(next.Tasks) || next.Tasks[i+1].Step != t.Step {
-			m.Add(append(lines, terms(t)...)...)
-			lines = nil
+			lines = append(lines, terms(t)...)
 		}
 	}
+	m.Add(lines...)
 	return m
+}
+
+func fitsSlack(m view.Message) bool {
+	length := 0
+	for _, block := range m.Blocks {
+		for _, line := range block.Lines {
+			length += len(line.String())
+		}
+	}
+	return length <= maxSlackPreview
 }
 
 // standing says what a task would find now.
@@ -57,10 +74,14 @@ func standing(t plan.Task, s agent.Surveyed) string {
 		return "skipped: " + t.Detail
 	case t.Kind == plan.GoAhead:
 		return "waits for a go-ahead"
-	case !t.Changes() || t.Kind == plan.Restore:
+	case s.Refusal != "":
+		return "⚠️ " + s.Refusal
+	case !t.Changes() || t.Kind == plan.Restore || s.Platform == "":
 		return ""
-	case s.Gone:
+	case s.Gone && t.Kind == plan.Apply:
 		return "to be created"
+	case s.Gone:
+		return "gone"
 	case t.Edit.Count != nil:
 		return "now " + story.Count(s.Count, "instance")
 	case !s.Needed:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/agent"
@@ -70,7 +69,7 @@ func (r *Run) Advance(f Facts) Move {
 	}
 	switch {
 	case r.Paused() && t.Phase == Pending:
-		return r.wait(t, f, t.Detail)
+		return r.wait(t, f, "")
 	case t.Kind == GoAhead:
 		return r.wait(t, f, "waiting for a go-ahead")
 	case f.Fault != "":
@@ -89,6 +88,9 @@ func (r *Run) Advance(f Facts) Move {
 		t.Writes, t.Made = t.Writes+1, t.Edit.ID
 		return r.enter(t, Settling)
 	}
+	if t.counts() && s.Count > 0 && t.Phase != Writing {
+		delete(r.Parked, t.counted())
+	}
 	switch err := t.Obstacle(*s); {
 	case s.Refusal != "" && t.Optional:
 		return r.finish(t, Skipped, s.Refusal)
@@ -103,45 +105,15 @@ func (r *Run) Advance(f Facts) Move {
 	return r.prepare(t, f)
 }
 
-// Obstacle returns why the task cannot go on with its target as it is.
-func (t Task) Obstacle(s agent.Surveyed) error {
-	name := cmp.Or(t.Edit.Object, t.Edit.Target.Name)
-	switch {
-	case s.Refusal != "":
-		return watchers.Refusal(s.Refusal)
-	case s.Gone && (t.Kind == Remove || t.Kind == Apply):
-		return nil
-	case s.Gone:
-		return fmt.Errorf("%s does not exist, or is stopped", name)
-	case t.Life != "" && t.Life != s.Life:
-		return fmt.Errorf("%s has been deleted and made again since the preview; run the plan afresh", name)
-	case t.Kind != Check:
-		return nil
-	}
-	version, err := t.version(s.Standing)
-	if err == nil && (version == "" || version != t.Check.From && version != t.Check.To) {
-		err = fmt.Errorf("%s is at %s, not %s", name, cmp.Or(version, "no known version"), t.versions())
-	}
-	return err
-}
-
-func (t Task) version(s watchers.Standing) (string, error) {
-	if t.Check.Label != "" {
-		return s.Labels[t.Check.Label], nil
-	}
-	part, err := t.Edit.PartFor(s.Images)
-	_, tag := watchers.SplitImage(s.Images[part])
-	return tag, err
-}
-
-func (t Task) versions() string {
-	return strings.TrimPrefix(t.Check.From+" or ", " or ") + t.Check.To
-}
-
 // prepare decides on a write. The gate comes last, so that its answer is the freshest.
 func (r *Run) prepare(t *Task, f Facts) Move {
 	s := f.Survey
 	down := s.Ready == 0
+	if r.Rushing == t.Step && !down && s.Needed {
+		// The system is coming back, so the rest go one at a time and behind the gate.
+		r.Rushing = 0
+		return Again
+	}
 	if t.AtOnceIfDown && down && r.Rushing != t.Step {
 		if f.AllDown == nil {
 			return AskAllDown
@@ -159,12 +131,12 @@ func (r *Run) prepare(t *Task, f Facts) Move {
 	case !s.Needed:
 		return r.enter(t, Settling)
 	case r.Paused():
-		return r.wait(t, f, t.Detail)
+		return r.wait(t, f, "")
 	case s.Rolls && !s.Judged:
 		return r.wait(t, f, "waiting for an earlier change to be taken up")
 	case t.Kind == Scale && s.Count < *t.Edit.Count && !s.Steady && !ungated:
-		return r.wait(t, f, counts(s.Standing))
-	// A freeze never keeps anything down, or keeps a rollback from being made.
+		return r.wait(t, f, readiness(s.Standing))
+	// A freeze stops neither the end of an outage nor a rollback.
 	case t.Kind == Restore || r.Undoes > 0:
 	case f.Freeze == nil:
 		return AskFreeze
@@ -176,11 +148,13 @@ func (r *Run) prepare(t *Task, f Facts) Move {
 			return move
 		}
 	}
-	r.Held, t.Phase, t.Detail, t.Edit.Base = "", Writing, "", s.Base
-	r.remember(t, s.Standing)
-	if r.overdue(f) {
-		return r.wait(t, f, "the write has not gone through")
+	if t.Phase == Pending {
+		r.enter(t, Writing)
+	} else if r.overdue(f) {
+		return r.wait(t, f, cmp.Or(t.Detail, "the write has not gone through"))
 	}
+	r.Held, t.Detail, t.Edit.Base = "", "", s.Base
+	r.remember(t, s.Standing)
 	return Write
 }
 
@@ -222,7 +196,9 @@ func (r *Run) Wrote(now time.Time, answer agent.Edited) Move {
 		t.Edit.Receipt, t.Writes, t.Made = answer.Receipt, t.Writes+1, t.Edit.ID
 		return r.enter(t, Settling)
 	case agent.Refused:
-		t.Phase = Pending
+		if t.Phase = Pending; t.parks() {
+			delete(r.Parked, t.counted())
+		}
 		return r.fail(now, "Refused", answer.Detail)
 	}
 	t.Detail = answer.Detail
@@ -266,7 +242,7 @@ func (r *Run) settle(t *Task, f Facts) Move {
 	case s.Own && s.Rollout.State != rollout.Succeeded:
 		return r.wait(t, f, fmt.Sprintf("revision %s %s · %s", s.Rollout.Revision, story.Phrase(s.Rollout.State), story.Progress(*s.Rollout)))
 	case !s.Steady || !s.Judged:
-		return r.wait(t, f, counts(s.Standing))
+		return r.wait(t, f, readiness(s.Standing))
 	}
 	if made {
 		// A system's health can lag behind a change, so the next gate is not asked at once.
@@ -274,15 +250,14 @@ func (r *Run) settle(t *Task, f Facts) Move {
 	}
 	switch {
 	case t.Kind == Scale && s.Count != *t.Edit.Count:
-		t.Edit.ID, t.Detail = "", counts(s.Standing)
+		t.Edit.ID, t.Detail = "", readiness(s.Standing)
 		return r.enter(t, Pending)
+	case t.Writes == 0 && t.Kind == Restore && s.Count == 0:
+		return r.finish(t, Skipped, "it was at zero before the plan")
 	case t.Writes == 0:
 		return r.finish(t, Skipped, "already done")
 	case s.Own:
 		return r.finish(t, Done, "revision "+s.Rollout.Revision)
-	}
-	if t.Edit.Count != nil && s.Count > 0 {
-		delete(r.Parked, t.counted())
 	}
 	return r.finish(t, Done, "")
 }
@@ -290,7 +265,7 @@ func (r *Run) settle(t *Task, f Facts) Move {
 // nextEvery is the interval of the next gate, if there is one.
 func (r *Run) nextEvery() time.Duration {
 	for _, t := range r.Tasks {
-		if !t.finished() && t.Gate.URL != "" {
+		if !t.Finished() && t.Gate.URL != "" {
 			return t.every()
 		}
 	}
@@ -314,7 +289,7 @@ func (r *Run) trouble(t *Task, s *agent.Surveyed) *rollout.Cause {
 	return nil
 }
 
-func counts(s watchers.Standing) string {
+func readiness(s watchers.Standing) string {
 	if s.Count == 0 {
 		return "waiting for it to settle"
 	}

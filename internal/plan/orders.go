@@ -120,7 +120,7 @@ func (r *Run) successor(o Order, s Signature) (Run, error) {
 		next.Tasks, next.Undoes, next.Retries, next.NotBefore = r.Tasks, r.Undoes, true, r.NotBefore
 		for i := range next.Tasks {
 			// A write in doubt keeps its id, so that it is still not made twice.
-			if t := &next.Tasks[i]; !t.finished() && t.Phase != Writing {
+			if t := &next.Tasks[i]; !t.Finished() && t.Phase != Writing {
 				t.Phase, t.Detail, t.Edit.ID, t.Edit.Receipt = Pending, "", "", ""
 			}
 		}
@@ -134,30 +134,54 @@ func (r *Run) successor(o Order, s Signature) (Run, error) {
 
 func (r *Run) stopped() bool { return r.End == rollout.Failed || r.End == rollout.Cancelled }
 
-// reversed undoes what the run changed, last first. A removal cannot be undone.
+// reversed undoes what the run changed, last first, except on targets that it removed or created.
 func (r *Run) reversed() (tasks []Task) {
+	if r.Undoes > 0 {
+		return nil
+	}
+	lost, down := map[rollout.Workload]bool{}, map[string]bool{}
+	for counted := range r.Parked {
+		down[counted] = true
+	}
 	for _, t := range slices.Backward(r.Tasks) {
-		if !t.touched() || t.Kind == Remove || r.Undoes > 0 {
+		if t.Irreversible() && t.Touched() {
+			lost[t.Edit.Target] = true
+		}
+		// An earlier run may have made the scale to zero that this one found done.
+		inherited := t.parks() && !t.Touched() && down[t.counted()]
+		if lost[t.Edit.Target] || !t.Touched() && !inherited {
 			continue
 		}
-		back := Task{
-			Step: len(tasks) + 1, Life: t.Life, Gate: t.Gate, BypassIfDown: t.BypassIfDown, Timeout: t.Timeout,
-			Edit: watchers.Edit{Target: t.Edit.Target, Part: t.Edit.Part, Object: t.Edit.Object},
+		back := t.reverse()
+		if back.Step = len(tasks) + 1; back.counts() {
+			down[t.counted()] = back.parks()
 		}
-		if !t.finished() {
-			// What failed may be what keeps the gate closed.
-			back.Gate = config.Gate{}
-		}
-		switch t.Kind {
-		case Image:
-			back.Kind, back.Edit.Image = Image, t.WasImage
-		case Patch, Apply:
-			back.Kind, back.Edit.Undo, back.Optional = Undo, cmp.Or(t.Made, t.Edit.ID), t.Writes == 0
-		default:
-			back.Kind, back.Edit.Count = Set, &t.WasCount
-		}
-		back.Name = back.describe()
 		tasks = append(tasks, back)
 	}
 	return tasks
+}
+
+func (t Task) reverse() Task {
+	back := Task{
+		Life: t.Life, Gate: t.Gate, BypassIfDown: t.BypassIfDown, Timeout: t.Timeout,
+		Edit: watchers.Edit{Target: t.Edit.Target, Part: t.Edit.Part, Object: t.Edit.Object},
+	}
+	switch {
+	case t.Kind == Image:
+		back.Kind, back.Edit.Image = Image, t.WasImage
+	case t.Kind == Patch || t.Kind == Apply:
+		back.Kind, back.Edit.Undo, back.Optional = Undo, cmp.Or(t.Made, t.Edit.ID), t.Writes == 0
+	case t.Kind == Scale && t.WasCount > 0:
+		back.Kind, back.Edit.Count = Scale, &t.WasCount
+	case !t.Touched():
+		back.Kind = Restore
+	default:
+		back.Kind, back.Edit.Count = Set, &t.WasCount
+	}
+	back.Name = back.describe()
+	// What failed may be what keeps the gate closed, and what is at zero cannot answer it.
+	if t.Gate.URL != "" && (t.parks() || !t.Finished() && back.Kind != Scale) {
+		back.Gate, back.Name = config.Gate{}, back.Name+", without the gate"
+	}
+	return back
 }

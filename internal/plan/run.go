@@ -27,7 +27,8 @@ type Run struct {
 	// true if it takes up the run before where that stopped.
 	Undoes  int  `json:"undoes,omitempty"`
 	Retries bool `json:"retries,omitempty"`
-	// Parked has the counts to restore. It passes from run to run.
+	// Parked has the count of each target that was scaled to zero and has not been
+	// seen above it since. It passes from run to run.
 	Parked map[string]int `json:"parked,omitempty"`
 
 	// Key is the id of the order that began the run, and Orders are the latest that were obeyed.
@@ -159,18 +160,25 @@ func (r *Run) At() int {
 	if i := slices.IndexFunc(r.Tasks, func(t Task) bool { return t.Step == r.Rushing && (t.Phase == Pending || t.Phase == Writing) }); i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(r.Tasks, func(t Task) bool { return !t.finished() })
+	return slices.IndexFunc(r.Tasks, func(t Task) bool { return !t.Finished() })
 }
 
 // Changes reports whether the task is of a kind that writes.
 func (t Task) Changes() bool { return t.Kind != Check && t.Kind != Verify && t.Kind != GoAhead }
 
-func (t Task) finished() bool { return t.Phase == Done || t.Phase == Skipped }
+// Finished reports whether nothing is left of the task.
+func (t Task) Finished() bool { return t.Phase == Done || t.Phase == Skipped }
 
-// touched reports whether the task has changed its target, or may have.
-func (t Task) touched() bool { return t.Writes > 0 || t.Phase == Writing }
+// Touched reports whether the task has changed its target, or may have.
+func (t Task) Touched() bool { return t.Writes > 0 || t.Phase == Writing }
 
 func (t Task) parks() bool { return t.Kind == Set && *t.Edit.Count == 0 }
+
+// counts reports whether the task sets a count.
+func (t Task) counts() bool { return t.Kind == Scale || t.Kind == Set || t.Kind == Restore }
+
+// Irreversible reports whether the task removes its target or creates it, neither of which a rollback undoes.
+func (t Task) Irreversible() bool { return t.Kind == Remove || t.Kind == Apply && t.Life == "" }
 
 // counted names what a count belongs to.
 func (t Task) counted() string { return t.Edit.Target.String() + " " + t.Edit.Part }

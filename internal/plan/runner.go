@@ -144,7 +144,7 @@ func (x *Runner) turn(ctx context.Context, name string) (*Run, Move, error) {
 			err = save()
 		}
 	}
-	if err == nil && at >= 0 && r.Tasks[at].finished() {
+	if err == nil && at >= 0 && r.Tasks[at].Finished() {
 		x.Log.Info("a plan's step is finished", "plan", name, "run", r.Number, "step", r.Tasks[at].Name)
 	}
 	return r, move, err

@@ -16,7 +16,7 @@ import (
 	"github.com/rollcall/rollcall/watchers"
 )
 
-// MaxTasks bounds a run, so that its whole preview can be shown.
+// MaxTasks bounds a run, which is stored and published whole.
 const MaxTasks = 100
 
 // Expand makes a task for each target of each step.
@@ -134,6 +134,41 @@ func Foresee(tasks []Task, surveys []agent.Surveyed) error {
 		}
 	}
 	return nil
+}
+
+// Obstacle returns why the task cannot go on with its target as it is.
+func (t Task) Obstacle(s agent.Surveyed) error {
+	name := cmp.Or(t.Edit.Object, t.Edit.Target.Name)
+	switch {
+	case s.Refusal != "":
+		return watchers.Refusal(s.Refusal)
+	case s.Gone && (t.Kind == Remove || t.Kind == Apply):
+		return nil
+	case s.Gone:
+		return fmt.Errorf("%s does not exist, or is stopped", name)
+	case t.Life != "" && t.Life != s.Life:
+		return fmt.Errorf("%s has been deleted and made again since the preview; run the plan afresh", name)
+	case t.Kind != Check:
+		return nil
+	}
+	version, err := t.version(s.Standing)
+	if err == nil && (version == "" || version != t.Check.From && version != t.Check.To) {
+		err = fmt.Errorf("%s is at %s, not %s", name, cmp.Or(version, "no known version"), t.versions())
+	}
+	return err
+}
+
+func (t Task) version(s watchers.Standing) (string, error) {
+	if t.Check.Label != "" {
+		return s.Labels[t.Check.Label], nil
+	}
+	part, err := t.Edit.PartFor(s.Images)
+	_, tag := watchers.SplitImage(s.Images[part])
+	return tag, err
+}
+
+func (t Task) versions() string {
+	return strings.TrimPrefix(t.Check.From+" or ", " or ") + t.Check.To
 }
 
 // needless reports whether a scale to zero encloses changes, all of which are already made.

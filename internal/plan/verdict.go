@@ -38,12 +38,13 @@ func (r *Run) Verdict() watchers.Verdict {
 		}
 	case r.Paused():
 		v.State, v.Verbs = rollout.Paused, []watchers.Verb{watchers.Resume, watchers.Abort}
+		v.Progress.Note = r.AtZero()
 	case r.AwaitsGoAhead() > 0:
 		v.State, v.Verbs = rollout.AwaitingPromotion, []watchers.Verb{watchers.Promote, watchers.Abort}
-		v.Progress.Note = r.Tasks[r.At()].Name
+		v.Progress.Note = strings.TrimSpace(r.AtZero() + " " + r.Tasks[r.At()].Name)
 	case r.Held != "":
 		v.State, v.Verbs = rollout.Paused, []watchers.Verb{watchers.Pause, watchers.Abort}
-		v.Cause = &rollout.Cause{Reason: "Held", Message: r.Held}
+		v.Cause, v.Progress.Note = &rollout.Cause{Reason: "Held", Message: r.Held}, r.AtZero()
 	default:
 		v.State, v.Verbs = rollout.Progressing, []watchers.Verb{watchers.Pause, watchers.Abort}
 	}
@@ -63,10 +64,10 @@ func (r *Run) progress() rollout.Progress {
 			step.State = rollout.StepPending
 		case r.stopped():
 			step.State, step.Detail = rollout.StepFailed, "stopped here"
-		case t.Phase == Pending && (r.Paused() || r.Held != "" || t.Kind == GoAhead):
+		case t.Phase != Settling && (r.Paused() || r.Held != "" || t.Kind == GoAhead):
 			step.State = rollout.StepWaiting
 		}
-		if t.finished() {
+		if t.Finished() {
 			p.Ready++
 		}
 		p.Steps = append(p.Steps, step)
@@ -77,39 +78,46 @@ func (r *Run) progress() rollout.Progress {
 
 // Left says in what state the run has left its targets.
 func (r *Run) Left() string {
-	var changed, unfinished, unsure []string
-	down := map[string]string{}
+	var changed, removed, unfinished, unsure []string
+	untouched := 0
 	for _, t := range r.Tasks {
 		name := cmp.Or(t.Edit.Object, t.Edit.Target.Name)
 		switch {
-		case !t.touched():
-			continue
+		case !t.Touched() && !t.Finished():
+			untouched++
+		case !t.Touched():
 		case t.Phase == Writing:
 			unsure = append(unsure, t.Name)
-		case !t.finished():
+		case !t.Finished():
 			unfinished = append(unfinished, t.Name)
+		case t.Kind == Remove:
+			removed = append(removed, name)
 		case !slices.Contains(changed, name):
 			changed = append(changed, name)
 		}
-		if t.parks() {
-			down[t.counted()] = fmt.Sprintf("%s, down from %d", name, t.WasCount)
-		} else if t.Edit.Count != nil && t.Writes > 0 {
-			delete(down, t.counted())
+	}
+	done := sentence("Written, but not seen to succeed", unfinished) + sentence("Perhaps written", unsure) + sentence("Changed", changed) + sentence("Removed", removed)
+	if done != "" && untouched > 0 {
+		done += "Not done: " + story.Count(untouched, "step") + "."
+	}
+	return strings.TrimSpace(r.AtZero() + " " + cmp.Or(done, "Nothing was changed."))
+}
+
+// AtZero warns of the targets that the plan has scaled to zero and not restored, if there are any.
+func (r *Run) AtZero() string {
+	var down []string
+	for _, t := range r.Tasks {
+		if count, parked := r.Parked[t.counted()]; parked && t.counts() {
+			down = append(down, fmt.Sprintf("%s, down from %d", strings.TrimSuffix(t.Edit.Target.Name+"/"+t.Edit.Part, "/"), count))
 		}
 	}
-	var sentences []string
-	say := func(lead string, items []string) {
-		if len(items) > 0 {
-			sentences = append(sentences, lead+": "+strings.Join(items, "; ")+".")
-		}
+	slices.Sort(down)
+	return strings.TrimSpace(sentence("⚠️ At zero", slices.Compact(down)))
+}
+
+func sentence(lead string, items []string) string {
+	if len(items) == 0 {
+		return ""
 	}
-	say("Left at zero", slices.Sorted(maps.Values(down)))
-	say("Written, but not seen to succeed", unfinished)
-	say("Perhaps written", unsure)
-	say("Changed", changed)
-	if len(sentences) == 0 {
-		return "Nothing was changed."
-	}
-	untouched := len(slices.DeleteFunc(slices.Clone(r.Tasks), func(t Task) bool { return t.finished() || t.touched() }))
-	return strings.Join(sentences, " ") + " Not begun: " + story.Count(untouched, "step") + "."
+	return lead + ": " + strings.Join(items, "; ") + ". "
 }

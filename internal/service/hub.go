@@ -36,6 +36,9 @@ type hub struct {
 }
 
 func (o Options) startHub(ctx context.Context, s *stage, b *bus.Bus, freezes *freeze.Board, out Terminal) (h *hub, err error) {
+	if o.runsPlans, err = o.hasPlans(ctx, b); err != nil {
+		return nil, err
+	}
 	h = &hub{Options: o, bus: b, freezes: freezes, router: notify.NewRouter(o.Config)}
 	if o.Config.Slack.BotToken != "" {
 		err = h.connectSlack(ctx)

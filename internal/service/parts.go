@@ -24,6 +24,9 @@ type Options struct {
 	Config  *config.Config
 	Drivers []watchers.Driver
 	Log     *slog.Logger
+
+	// runsPlans is settled when a hub starts.
+	runsPlans bool
 }
 
 // SetupError is a fault in the configuration, or in a file or variable that it relies on.
@@ -63,8 +66,10 @@ func (o Options) startTrackers(s *stage, b *bus.Bus, freezes *freeze.Board, plat
 func (o Options) startBot(s *stage, b *bus.Bus, freezes *freeze.Board, faults func() []string) *bot.Bot {
 	// On the embedded server nothing else can be watching a cluster that has left the configuration.
 	wanted := func(cluster string) bool {
-		return !b.Embedded() || cluster == rollout.PlansCluster && len(o.Config.Plans) > 0 ||
-			slices.ContainsFunc(o.Config.Clusters, func(c config.Cluster) bool { return c.Name == cluster })
+		if cluster == rollout.PlansCluster {
+			return o.runsPlans
+		}
+		return !b.Embedded() || slices.ContainsFunc(o.Config.Clusters, func(c config.Cluster) bool { return c.Name == cluster })
 	}
 	index, roster := catalog.New(b, wanted, Kinds(o.Drivers)), agent.NewRoster(b, wanted)
 	s.run(index.Run)

@@ -70,7 +70,7 @@ func (h *hub) reload(ctx context.Context) error {
 			return fmt.Errorf("webhook %s is new; restart rollcall to add it", hook.Name)
 		}
 	}
-	if len(cfg.Plans) > 0 && len(h.Config.Plans) == 0 {
+	if len(cfg.Plans) > 0 && !h.runsPlans {
 		return errors.New("these are the first plans; restart rollcall to add them")
 	}
 	if err := h.shareWindows(ctx, cfg); err != nil {
