@@ -9,3 +9,6 @@ act:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
 logs:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+plans:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [delete]}
+  - {apiGroups: [""], resources: [services, configmaps], verbs: [get, patch]}

@@ -16,6 +16,8 @@ cluster:
   actions: false
   # Allow showing a pod's log on request.
   logs: false
+  # With actions, also allow plans to remove workloads, and to patch Services and ConfigMaps.
+  plans: false
 
 # rollcall's configuration, as in config.example.yaml. The chart sets data_dir, agent, http and
 # nats.listen, and puts this cluster ahead of any in `clusters`.
@@ -88,7 +90,7 @@ networkPolicy:
   httpFrom: []
   # The clients of nats.exposeTo.
   natsFrom: []
-  # If there are any rules, they must allow DNS, the API server, Slack, NATS and the webhooks.
+  # If there are any rules, they must allow DNS, the API server, Slack, NATS, the webhooks and the gates of plans.
   egress: []
 
 podAnnotations: {}

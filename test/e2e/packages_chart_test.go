@@ -148,6 +148,7 @@ func TestChartGrantsTheDocumentedRights(t *testing.T) {
 		"":                         {"watch"},
 		"cluster: {actions: true}": {"watch", "act"},
 		"cluster: {logs: true}":    {"watch", "logs"},
+		"cluster: {plans: true}":   {"watch", "plans"},
 	} {
 		var want []rbacv1.PolicyRule
 		for _, name := range roles {

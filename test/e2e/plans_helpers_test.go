@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,7 +33,7 @@ import (
 const onCallMayPlan = "access:\n  - {users: [" + rig.OnCall + "], allow: [plan, freeze]}"
 
 // planWorld is a world whose rollcall reaches its clusters, prod and staging, and
-// its gate through servers of the test's. They count writes, and choose when it dies.
+// its gate through servers of the test's, with the documented rights. They count writes, and choose when it dies.
 type planWorld struct {
 	*world
 	sections []string
@@ -51,9 +52,10 @@ type planWorld struct {
 	dead chan struct{}
 }
 
-func newPlanWorld(w *world) *planWorld {
+func newPlanWorld(t *testing.T) *planWorld {
+	w := newLeastWorld(t)
 	p := &planWorld{world: w, dead: make(chan struct{}), health: func() string { return "{}" }}
-	config, err := clientcmd.BuildConfigFromFlags("", kube.Kubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags("", w.kubeconfig)
 	w.ok(err)
 	transport, err := rest.TransportFor(config)
 	w.ok(err)

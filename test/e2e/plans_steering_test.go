@@ -29,7 +29,7 @@ func (p *planWorld) turn(colour string) {
 }
 
 func TestARunIsHeldStoppedRetriedAndRolledBackInOneThread(t *testing.T) {
-	p := newPlanWorld(newWorld(t))
+	p := newPlanWorld(t)
 	p.deploy(kubetest.Deployment("a", 1, "shop/node:v1"))
 	p.deploy(kubetest.Deployment("b", 1, "shop/node:v1"))
 	p.turn("yellow")
@@ -55,14 +55,14 @@ func TestARunIsHeldStoppedRetriedAndRolledBackInOneThread(t *testing.T) {
 	p.thread("Plan nodes is running", "revision 2 is rolling out")
 
 	kube.Kubelet.SetBehaviour(p.kubeNS, "shop/node:v2-hold", kubetest.OOM)
-	failed := p.thread("Plan nodes failed", "OOMKilled: a, revision 2", "Written, but not seen to succeed: set a to shop/node:v2-hold. Not begun: 1 step.")
+	failed := p.thread("Plan nodes failed", "OOMKilled: a, revision 2", "Written, but not seen to succeed: set a to shop/node:v2-hold. Not done: 1 step.")
 	p.press(rig.OnCall, p.press(rig.OnCall, failed.Root, "Retry", "set b to"), "Confirm retry")
 	again := p.thread("Plan nodes failed", "run 2")
 	p.press(rig.OnCall, failed.Root, "Roll back", "has run again since run 1")
 
 	// What failed may be what closed the gate, so it is undone regardless.
 	p.turn("red")
-	p.press(rig.OnCall, p.press(rig.OnCall, again.Root, "Roll back", "set a to shop/node:v1"), "Confirm rollback")
+	p.press(rig.OnCall, p.press(rig.OnCall, again.Root, "Roll back", "set a to shop/node:v1, without the gate", "now shop/node:v2-hold"), "Confirm rollback")
 	p.inThread("Plan nodes has rolled back run 2", "oncall paused plan nodes")
 	p.runs("a", "shop/node:v1", 1)
 	require.Equal(t, []string{"PATCH a", "PATCH a"}, p.written())
@@ -76,7 +76,7 @@ func TestARunIsHeldStoppedRetriedAndRolledBackInOneThread(t *testing.T) {
 }
 
 func TestAPlanObeysApprovalsFreezesAndReadOnlyClusters(t *testing.T) {
-	p := newPlanWorld(newWorld(t))
+	p := newPlanWorld(t)
 	p.deploy(kubetest.Deployment("a", 1, "shop/node:v1"))
 	p.deploy(kubetest.Deployment("b", 1, "shop/node:v1"))
 	p.runJob(nomadtest.Service(p.nomadNS, "job", 1, nomadtest.Healthy("v0")))
@@ -84,10 +84,12 @@ func TestAPlanObeysApprovalsFreezesAndReadOnlyClusters(t *testing.T) {
 	p.sections[2] = fmt.Sprintf("access:\n  - {users: [%s], allow: [plan], match: {name: a}}\n  - {users: [%[1]s, %s], allow: [plan], approval: true}", rig.OnCall, rig.Second)
 	p.servePlans(gatedPlans + `
   - {name: locked, steps: [{targets: [job], scale: 2}]}
+  - {name: long, steps: [{targets: [` + strings.Repeat("a, ", 80) + `b], image: "registry.example/a-team/a-project/node:v2"}]}
   - {name: typo, steps: [{targets: [a], patch: {spec: {replcas: 2}}}]}`)
 
 	p.cli(1, "plan run locked --yes", "staging is read-only")
 	p.cli(1, "plan run typo --yes", "nothing was changed", "names a field that deployments do not have")
+	p.ask(rig.OnCall, "plan run long", "more steps than Slack can show")
 	p.cli(0, "freeze prod --for 1h sale --yes")
 	p.cli(1, "plan run nodes version=v2 --yes", "change freeze covers a: sale")
 	p.cli(0, "unfreeze prod --yes")
@@ -98,10 +100,47 @@ func TestAPlanObeysApprovalsFreezesAndReadOnlyClusters(t *testing.T) {
 	p.cli(0, "plan abort --yes", "Nothing was changed.")
 	p.cli(0, "plan status", "was aborted", "rollcall plan retry nodes")
 	require.Empty(t, p.written())
+
+	// A run outlasts its plan's place in the configuration.
+	p.cli(0, "plan retry nodes --yes --detach", "rollcall wait plan/nodes")
+	p.ok(p.Stop())
+	p.turn("green")
+	p.servePlans("")
+	p.cli(0, "wait plan/nodes", "Plan nodes succeeded")
+	require.Equal(t, []string{"PATCH a", "PATCH b"}, p.written())
+}
+
+func TestOnlyWhatIsDownPassesAClosedGate(t *testing.T) {
+	p := newPlanWorld(t)
+	for _, name := range []string{"a", "b", "c"} {
+		_, err := kube.Create(p.ctx, p.kubeNS, unthreaded(kubetest.Deployment(name, 1, "shop/node:v1-crash")))
+		p.ok(err)
+	}
+	p.deploy(kubetest.Deployment("up", 1, "shop/node:v1"))
+	p.turn("red")
+	p.servePlans(`plans:
+  - name: all
+    steps:
+      - {targets: [a, b], image: "shop/node:v2-hold", at_once_if_down: true, gate: &green {url: "http://gate", expect: 'body.status == "green"', every: 5s}}
+  - name: each
+    steps:
+      - {targets: [c, up], image: "shop/node:v2", bypass_if_down: true, gate: *green, timeout: 1h}`)
+
+	// Both are written while neither has become ready.
+	p.cli(0, "plan run all --yes --detach", "all are changed at once")
+	p.await("a", "2", rollout.Progressing)
+	p.await("b", "2", rollout.Progressing)
+	kube.Kubelet.SetBehaviour(p.kubeNS, "shop/node:v2-hold", kubetest.Healthy)
+	p.cli(0, "wait plan/all", "succeeded")
+
+	p.cli(0, "plan run each --yes --detach", "bypasses the gate")
+	p.await("each", "1", rollout.Paused)
+	p.cli(0, "plan status each", "is held", "✅ set c to shop/node:v2", `last answer: {"status":"red"}`)
+	require.Equal(t, []string{"PATCH a", "PATCH b", "PATCH c"}, p.written())
 }
 
 func TestAPlanEditsNomadJobs(t *testing.T) {
-	p := newPlanWorld(newWorld(t))
+	p := newPlanWorld(t)
 	job := nomadtest.Service(p.nomadNS, "db", 1, nomadtest.Healthy("v0"))
 	// No driver here runs images, so the group that has one has no allocations.
 	job.AddTaskGroup(api.NewTaskGroup("idle", 0).AddTask(api.NewTask("side", "docker").SetConfig("image", "shop/side:v1")))

@@ -17,6 +17,7 @@ metadata:
 {{- $rules := $roles.watch }}
 {{- if .Values.cluster.actions }}{{ $rules = concat $rules $roles.act }}{{ end }}
 {{- if .Values.cluster.logs }}{{ $rules = concat $rules $roles.logs }}{{ end }}
+{{- if .Values.cluster.plans }}{{ $rules = concat $rules $roles.plans }}{{ end }}
 
 {{- /* These live outside the release's namespace, so their name includes it. */}}
 {{- $name := printf "%s:%s" (include "rollcall.name" .) .Release.Namespace }}
