@@ -39,6 +39,14 @@ clusters:
       kubeconfig: ~/.kube/config
       context: prod
       namespaces: [shop, payments] # leave out for all
+      resources: # kinds to follow besides the built-in ones; see docs/platforms.md
+        - group: helm.toolkit.fluxcd.io
+          kind: HelmRelease
+          # name: helmrelease      # what rollcall calls the kind
+          # revision: self.metadata.generation
+          # done: self.status.phase == "Ready"
+          # failed: self.status.phase == "Failed"
+          # message: self.status.message
   - name: edge
     read_only: true # watch it, and refuse every action
     nomad:

@@ -11,6 +11,10 @@ type Checker interface {
 // Right is what some feature needs of a platform's credentials.
 type Right struct {
 	Purpose Purpose
+	// Of names the kind that the right is for, if it is not for all of them.
+	Of string
+	// Optional marks a right that nobody may want, whose lack is therefore no fault.
+	Optional bool
 	// Lack says what is missing and how to grant it; empty if nothing is.
 	Lack string
 	// Untried names whatever cannot be tried without doing it.

@@ -34,6 +34,12 @@ type Settings interface {
 	Open(Options) (Platform, error)
 }
 
+// KindNamer is Settings that add kinds of workload to those of their Driver.
+type KindNamer interface {
+	// Kinds is as in Driver.
+	Kinds() map[string]string
+}
+
 // Options is what every platform is opened with.
 type Options struct {
 	Cluster string
@@ -146,6 +152,7 @@ type Verdict struct {
 	PlatformID string
 	// Content is a salted hash of what the revision runs. Counts and restarts do
 	// not change it, so a return to an earlier template gives the earlier hash.
+	// It is empty where no revision can be restored, and no rollback is then offered.
 	Content  string
 	State    rollout.State
 	Cause    *rollout.Cause
@@ -163,6 +170,8 @@ type Verdict struct {
 	// NoDeadline marks a rollout that the platform will never give up on, and that
 	// waits for no person. The tracker's own clock then notices a stall.
 	NoDeadline bool
+	// MovedAt is when the platform last recorded progress. If zero, the tracker goes by Progress.
+	MovedAt time.Time
 	// Relapse is a crash loop or OOM kill in the instances of a rollout on probation.
 	Relapse *rollout.Cause
 	// Verbs are the actions besides rollback that apply now.

@@ -7,6 +7,11 @@ watch:
 act:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+watch-custom:
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
+  - {apiGroups: [openebs.io], resources: [upgradetasks], verbs: [list, watch]}
+act-custom:
+  - {apiGroups: [argoproj.io], resources: [rollouts, rollouts/status], verbs: [patch]}
 logs:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 plans:

@@ -12,7 +12,11 @@ cluster:
   name: default
   # Watch only these, with a Role in each and no cluster-wide right. Empty is all.
   namespaces: []
-  # Allow rollback, restart, pause and resume. Who may ask from Slack is up to config.access.
+  # Further kinds to follow, as in docs/platforms.md. The chart grants list and watch on each.
+  # Add `plural` where that is not the kind with an s.
+  resources: []
+  #  - {group: helm.toolkit.fluxcd.io, kind: HelmRelease}
+  # Allow rollback and the other actions. Who may ask from Slack is up to config.access.
   actions: false
   # Allow showing a pod's log on request.
   logs: false
@@ -62,6 +66,8 @@ resources:
 
 rbac:
   create: true
+  # Include Argo Rollouts and OpenEBS upgrades. Turn this off if whoever installs may not grant that.
+  customKinds: true
 
 serviceAccount:
   create: true

@@ -21,9 +21,10 @@ func TestImportsPointInward(t *testing.T) {
 		{"bot/... notify/...", "the hub meets trackers only on NATS", []string{module + "watchers/tracker"}},
 		{"watchers/...", "watchers know nothing of Slack or commands", []string{"github.com/slack-go/", module + "bot", module + "notify"}},
 		{"watchers watchers/kubernetes/... watchers/nomad/...", "a platform judges, and the tracker publishes", []string{"github.com/nats-io/"}},
+		{"watchers/kubernetes/argo watchers/kubernetes/openebs watchers/kubernetes/generic", "a custom kind only judges and plans", []string{"k8s.io/client-go/"}},
 		{"bot bot/command notify internal/story", "these serve the terminal as well as Slack", []string{"github.com/slack-go/"}},
 		{"cmd/rollcall", "stand-ins stay out of the binary", []string{module + "test/"}},
-		{"cmd/rollcall", "the whole clientset costs memory in every cluster", []string{"k8s.io/client-go/informers", "k8s.io/client-go/kubernetes/typed/batch"}},
+		{"cmd/rollcall", "the whole clientset costs memory in every cluster", []string{"k8s.io/client-go/informers", "k8s.io/client-go/discovery", "github.com/argoproj/", "k8s.io/client-go/kubernetes/typed/batch"}},
 	} {
 		args := []string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}
 		for pattern := range strings.FieldsSeq(rule.packages) {

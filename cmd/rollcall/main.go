@@ -12,12 +12,17 @@ import (
 	"github.com/rollcall/rollcall/watchers"
 	"github.com/rollcall/rollcall/watchers/inframanager"
 	"github.com/rollcall/rollcall/watchers/kubernetes"
+	"github.com/rollcall/rollcall/watchers/kubernetes/argo"
+	"github.com/rollcall/rollcall/watchers/kubernetes/openebs"
 	"github.com/rollcall/rollcall/watchers/nomad"
 )
 
 // drivers is the only place outside their folders that names the platforms.
 var drivers = []watchers.Driver{
-	kubernetes.Driver,
+	kubernetes.Driver(
+		argo.Kind,
+		openebs.Kind,
+	),
 	nomad.Driver,
 	inframanager.Driver,
 }

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollcall/rollcall/internal/config"
+	"github.com/rollcall/rollcall/internal/expr"
 	"github.com/rollcall/rollcall/internal/scope"
 	"github.com/rollcall/rollcall/rollout"
 )
@@ -44,7 +45,8 @@ func generateSchema(t *testing.T) []byte {
 
 func scalarSchema(t reflect.Type) *jsonschema.Schema {
 	switch t {
-	case reflect.TypeFor[config.Duration](), reflect.TypeFor[scope.Pattern]():
+	case reflect.TypeFor[config.Duration](), reflect.TypeFor[scope.Pattern](),
+		reflect.TypeFor[expr.Bool[expr.Body]](), reflect.TypeFor[expr.Bool[expr.Self]](), reflect.TypeFor[expr.Text[expr.Self]]():
 		return &jsonschema.Schema{Type: "string"}
 	case reflect.TypeFor[config.Bytes]():
 		return &jsonschema.Schema{Extras: map[string]any{"type": []string{"string", "integer"}}}

@@ -31,9 +31,14 @@ func checkCluster(ctx context.Context, cfg *config.Config, c config.Cluster) []F
 	}
 	for _, right := range rights {
 		f := Finding{Subject: subject + ", rights to " + string(right.Purpose), Text: "granted"}
+		if right.Of != "" {
+			f.Subject += " (" + right.Of + ")"
+		}
 		switch needed := needs(cfg, right.Purpose); {
 		case right.Purpose == watchers.ToAct && c.ReadOnly:
 			continue
+		case right.Lack != "" && right.Optional:
+			f.Text, f.Grade = right.Lack, Note
 		case right.Lack != "" && needed:
 			f.Text, f.Grade = right.Lack, Fault
 		case right.Lack != "":

@@ -12,7 +12,6 @@ import (
 	"github.com/rollcall/rollcall/bot/command"
 	"github.com/rollcall/rollcall/internal/checkup"
 	"github.com/rollcall/rollcall/internal/config"
-	"github.com/rollcall/rollcall/internal/service"
 	"github.com/rollcall/rollcall/internal/view"
 	"github.com/rollcall/rollcall/notify"
 	"github.com/rollcall/rollcall/rollout"
@@ -68,7 +67,7 @@ func (a *App) checkCommand() *cobra.Command {
 }
 
 func (a *App) checkRoute(cfg *config.Config, s sample) error {
-	w, err := sampleWorkload(cfg, service.Kinds(a.Drivers), s.target)
+	w, err := sampleWorkload(cfg, cfg.Kinds(a.Drivers), s.target)
 	if err != nil {
 		return err
 	}

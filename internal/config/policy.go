@@ -118,19 +118,36 @@ func (k *checker) timeZone(item place, name string) {
 	k.require(err == nil && name != "Local", item.key("time_zone"), "%s is not a time zone; give an IANA name such as Europe/Berlin", quote(name))
 }
 
+// Kinds maps each word that people type for a kind to that kind, over all platforms and clusters.
+func (c *Config) Kinds(drivers []watchers.Driver) map[string]string {
+	kinds := map[string]string{}
+	for _, cluster := range c.Clusters {
+		if namer, ok := cluster.Settings.(watchers.KindNamer); ok {
+			maps.Copy(kinds, namer.Kinds())
+		}
+	}
+	for _, driver := range drivers {
+		maps.Copy(kinds, driver.Kinds)
+	}
+	return kinds
+}
+
+// qualifiedKind is a kind with its API group. It is taken on trust, since a hub does not know what its agents follow.
+var qualifiedKind = regexp.MustCompile(`^([a-z][a-z0-9-]*)(?:\.[a-z0-9-]+){2,}$`)
+
 // match turns each word for a kind, such as Deployment or sts, into the kind that
 // workloads carry. Left as it was, it would silently match none.
 func (k *checker) match(item place, s *scope.Scope) {
-	kinds := map[string]string{}
-	for _, driver := range k.drivers {
-		maps.Copy(kinds, driver.Kinds)
-	}
+	kinds := k.Kinds(k.drivers)
 	for i := range s.Kind {
 		word := strings.ToLower(s.Kind[i : i+1].String())
 		if kind, ok := kinds[word]; ok {
 			word = kind
 		}
 		known := slices.Compact(slices.Sorted(maps.Values(kinds)))
+		if parts := qualifiedKind.FindStringSubmatch(word); parts != nil {
+			word, known = parts[1], nil
+		}
 		if err := s.Kind[i].UnmarshalText([]byte(word)); err != nil || !slices.ContainsFunc(known, s.Kind[i:i+1].Match) && len(known) > 0 {
 			among(k, item.key("match").key("kind").item(i), "a kind of workload", word, known)
 		}

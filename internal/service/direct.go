@@ -28,7 +28,7 @@ type Direct struct {
 
 // StartDirect returns once each cluster that target could be in has been read or found out of view.
 func StartDirect(ctx context.Context, o Options, target string) (*Direct, error) {
-	clusters, namespace := narrow(o.Config.Clusters, Kinds(o.Drivers), target)
+	clusters, namespace := narrow(o.Config.Clusters, o.Config.Kinds(o.Drivers), target)
 	near, err := startDirect(ctx, o, clusters, namespace)
 	if namespace == "" || err == nil && near.knows(ctx, target) {
 		return near, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
@@ -71,19 +70,10 @@ func (o Options) startBot(s *stage, b *bus.Bus, freezes *freeze.Board, faults fu
 		}
 		return !b.Embedded() || slices.ContainsFunc(o.Config.Clusters, func(c config.Cluster) bool { return c.Name == cluster })
 	}
-	index, roster := catalog.New(b, wanted, Kinds(o.Drivers)), agent.NewRoster(b, wanted)
+	index, roster := catalog.New(b, wanted, o.Config.Kinds(o.Drivers)), agent.NewRoster(b, wanted)
 	s.run(index.Run)
 	s.run(roster.Run)
 	return bot.New(bot.Options{Bus: b, Catalog: index, Roster: roster, Freezes: freezes, Faults: faults, Log: o.Log}, o.Config)
-}
-
-// Kinds maps each word that people type for a kind to that kind, over all platforms.
-func Kinds(drivers []watchers.Driver) map[string]string {
-	kinds := map[string]string{}
-	for _, d := range drivers {
-		maps.Copy(kinds, d.Kinds)
-	}
-	return kinds
 }
 
 // await waits for ready, and returns why ctx ended if that comes first.

@@ -62,7 +62,7 @@ func Run(t *testing.T, f Fixture) {
 		require.NoError(t, f.Change(ctx))
 		second := s.await("the change to be in flight", func(v watchers.Verdict) bool { return v.Key != first.Key && inFlight(v) })
 		require.NotEqual(t, first.Revision, second.Revision)
-		require.NotEqual(t, first.Content, second.Content)
+		require.True(t, first.Content != second.Content || first.Content == "" && !f.Rollback, "a change has the same content")
 		after := s.caughtUp()
 		require.Equal(t, before.Life, after.Life)
 		require.Greater(t, after.Generation, before.Generation)

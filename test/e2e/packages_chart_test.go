@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -67,7 +66,7 @@ func TestChartTakesSignedCommandsWhileAClusterIsAway(t *testing.T) {
 	ports, err := tools.FreePorts(1)
 	w.ok(err)
 	release := w.installChart(fmt.Sprintf(`
-cluster: {name: prod, namespaces: [%s], actions: true}
+cluster: {name: prod, namespaces: [%s], actions: true, resources: [{group: example.com, kind: Proxy, plural: proxies, done: self.status.up}]}
 config: {%s, clusters: [{name: away, nomad: {address: "http://%s"}}]}
 secrets: {SLACK_BOT_TOKEN: %q, SLACK_SIGNING_SECRET: %q, NATS_SUBSCRIBER_PASSWORD: chosen}
 nats: {exposeTo: [subscriber]}
@@ -88,6 +87,7 @@ networkPolicy:
 	release.awaitProbes(pod)
 	w.failAndRollBack(web)
 	assert.False(t, release.may("list", "deployments", "default"))
+	assert.Contains(t, pod.Log(), "no kind Proxy in group example.com")
 
 	subscriber, err := nats.Connect(pod.NATS, nats.UserInfo("subscriber", "chosen"))
 	w.ok(err)
@@ -134,21 +134,17 @@ var documentedRole = regexp.MustCompile("(?s)metadata: \\{name: rollcall-([\\w-]
 
 func TestChartGrantsTheDocumentedRights(t *testing.T) {
 	w := newWorld(t)
-	page, err := os.ReadFile("../../docs/kubernetes.md")
-	w.ok(err)
-	documented := map[string][]rbacv1.PolicyRule{}
-	for _, match := range documentedRole.FindAllSubmatch(page, -1) {
-		var role rbacv1.ClusterRole
-		w.ok(yaml.UnmarshalStrict(match[2], &role))
-		documented[string(match[1])] = role.Rules
-	}
-
+	documented := w.documentedRoles()
+	documented["flux"] = []rbacv1.PolicyRule{{APIGroups: []string{"helm.toolkit.fluxcd.io"}, Resources: []string{"helmreleases"}, Verbs: []string{"list", "watch"}}}
 	untried := maps.Clone(documented)
 	for values, roles := range map[string][]string{
-		"":                         {"watch"},
-		"cluster: {actions: true}": {"watch", "act"},
-		"cluster: {logs: true}":    {"watch", "logs"},
-		"cluster: {plans: true}":   {"watch", "plans"},
+		"":                         {"watch", "watch-custom"},
+		"cluster: {actions: true}": {"watch", "watch-custom", "act", "act-custom"},
+		"cluster: {logs: true}":    {"watch", "watch-custom", "logs"},
+		"cluster: {plans: true}":   {"watch", "watch-custom", "plans"},
+
+		"{cluster: {actions: true}, rbac: {customKinds: false}}":                     {"watch", "act"},
+		"cluster: {resources: [{group: helm.toolkit.fluxcd.io, kind: HelmRelease}]}": {"watch", "watch-custom", "flux"},
 	} {
 		var want []rbacv1.PolicyRule
 		for _, name := range roles {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 )
 
@@ -34,7 +35,7 @@ const (
 	requestsPerSecond, requestBurst = 500, 2000
 )
 
-// resource is a collection on the API server.
+// resource is a collection on the API server. One that is read as plain JSON has group/version as its group.
 type resource struct {
 	group, name string
 }
@@ -62,6 +63,8 @@ func named(r resource, namespace, name string) query {
 type api struct {
 	host    string
 	clients map[string]*rest.RESTClient
+	// untyped is for every other group.
+	untyped *rest.RESTClient
 	params  runtime.ParameterCodec
 }
 
@@ -95,7 +98,8 @@ func newAPI(config *rest.Config) (*api, error) {
 			return nil, err
 		}
 	}
-	return a, nil
+	a.untyped, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), client)
+	return a, err
 }
 
 // pingWhenQuiet shortens client-go's 45 seconds for noticing a dead connection.
@@ -109,12 +113,18 @@ func pingWhenQuiet(rt http.RoundTripper) {
 }
 
 func (a *api) request(method string, r resource, namespace string) *rest.Request {
-	return a.clients[r.group].Verb(method).NamespaceIfScoped(namespace, namespace != "").Resource(r.name)
+	var request *rest.Request
+	if client := a.clients[r.group]; client != nil {
+		request = client.Verb(method)
+	} else {
+		request = a.untyped.Verb(method).AbsPath("/apis", r.group)
+	}
+	return request.NamespaceIfScoped(namespace, namespace != "").Resource(r.name)
 }
 
 func (a *api) get(q query, options metav1.ListOptions) *rest.Request {
 	options.LabelSelector, options.FieldSelector = q.labels, q.fields
-	return a.request(http.MethodGet, q.resource, q.namespace).VersionedParams(&options, a.params)
+	return a.request(http.MethodGet, q.resource, q.namespace).SpecificallyVersionedParams(&options, a.params, corev1.SchemeGroupVersion)
 }
 
 // list reads the latest state page by page, and keeps only what trim makes of

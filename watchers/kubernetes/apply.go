@@ -39,14 +39,23 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
+const errOtherPreview = watchers.Refusal("the preview is not one of a Kubernetes action: ask for it again")
+
+func busy(name string) error {
+	return watchers.Refuse("%s is being written to without pause: try again", name)
+}
+
 func guardOf(a watchers.Action) (g guard, err error) {
 	if json.Unmarshal(a.Guard, &g) != nil || g.ID == "" {
-		return g, watchers.Refuse("the preview is not one of a Kubernetes action: ask for it again")
+		return g, errOtherPreview
 	}
 	return g, offered(a.Intent)
 }
 
 func (p *platform) Apply(ctx context.Context, a watchers.Action, by string) error {
+	if g := p.guests[a.Workload.Kind]; g != nil {
+		return g.apply(ctx, p, a, by)
+	}
 	g, err := guardOf(a)
 	if err != nil {
 		return err
@@ -71,17 +80,24 @@ func (p *platform) Apply(ctx context.Context, a watchers.Action, by string) erro
 		if err != nil {
 			return unwritten(err)
 		}
-		written, err := p.api.request(http.MethodPatch, s.kind.resource(), s.namespace).Name(s.name).
-			SetHeader("Content-Type", string(types.JSONPatchType)).Param("fieldManager", fieldManager).
-			Body([]byte(encode(patch))).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Get()
+		q := query{resource: s.kind.resource(), namespace: s.namespace}
+		written, err := p.api.patch(ctx, q, s.name, types.JSONPatchType, patch)
 		if err == nil {
 			return p.free(ctx, a.Workload, trimWorkload(written), stuck, g)
 		}
-		if refused = p.writeError(err, s); !apierrors.IsInvalid(err) {
+		if refused = p.writeError(err, q); !apierrors.IsInvalid(err) {
 			return refused
 		}
 	}
-	return watchers.Refuse("%s is being written to without pause: try again", a.Workload.Name)
+	return busy(a.Workload.Name)
+}
+
+// patch is sent once, and never again by the library. q's resource may be written resource/subresource.
+func (a *api) patch(ctx context.Context, q query, name string, format types.PatchType, patch any) (runtime.Object, error) {
+	path := strings.Split(q.name, "/")
+	return a.request(http.MethodPatch, resource{q.group, path[0]}, q.namespace).Name(name).SubResource(path[1:]...).
+		SetHeader("Content-Type", string(format)).Param("fieldManager", fieldManager).
+		Body([]byte(encode(patch))).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Get()
 }
 
 // unwritten makes a certain no of an error that came before any write.
@@ -95,8 +111,7 @@ func unwritten(err error) error {
 func sameOwner(a, b *rollout.Owner) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // writeError never passes on the server's words, which may quote the template.
-func (p *platform) writeError(err error, s *state) error {
-	q := query{resource: s.kind.resource(), namespace: s.namespace}
+func (p *platform) writeError(err error, q query) error {
 	var answer apierrors.APIStatus
 	switch {
 	case !errors.As(err, &answer):
@@ -125,12 +140,7 @@ func (s *state) test() operation {
 // plan returns the patch for an action, and the pods that would block it.
 func (p *platform) plan(ctx context.Context, s *state, a watchers.Action, g guard, by string) (patch []operation, stuck []*pod, err error) {
 	patch = []operation{{"test", "/metadata/uid", s.uid}, s.test()}
-	ids := append(strings.Fields(s.meta.GetAnnotations()[actionsAnnotation]), g.ID)
-	annotations := map[string]string{actionsAnnotation: strings.Join(ids[max(len(ids)-actionsKept, 0):], " ")}
-	credit := func(t template, cause string) {
-		annotations[templateAnnotation] = t.id() + " " + by
-		annotations[actorAnnotation], annotations[causeAnnotation] = by, cause+" by "+by+causeSuffix
-	}
+	annotations := sign(s.meta, g.ID)
 	switch a.Verb {
 	case watchers.Rollback:
 		target, err := s.numbered(a.To)
@@ -148,17 +158,32 @@ func (p *platform) plan(ctx context.Context, s *state, a watchers.Action, g guar
 		if s.strategy.paused {
 			patch = append(patch, operation{"add", "/spec/paused", false})
 		}
-		credit(target.template, "rollback to revision "+a.To)
+		annotations.credit(target.template, "rollback to revision "+a.To, by)
 	case watchers.Restart:
 		restarted := s.template
 		restarted.restartedAt = time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 		patch = append(patch, annotate("/spec/template", s.spec.Annotations, map[string]string{restartAnnotation: restarted.restartedAt})...)
-		credit(restarted, "restart")
+		annotations.credit(restarted, "restart", by)
 	default:
 		patch = append(patch, operation{"add", "/spec/paused", a.Verb == watchers.Pause})
 		annotations[pauseAnnotation] = string(a.Verb) + "d by " + by
 	}
 	return append(patch, annotate("", s.meta.GetAnnotations(), annotations)...), stuck, nil
+}
+
+// signature is the annotations that go with an action.
+type signature map[string]string
+
+// sign adds an action's id to those on a workload.
+func sign(m metav1.Object, id string) signature {
+	ids := append(strings.Fields(m.GetAnnotations()[actionsAnnotation]), id)
+	return signature{actionsAnnotation: strings.Join(ids[max(len(ids)-actionsKept, 0):], " ")}
+}
+
+// credit names who brought about template t, and how.
+func (s signature) credit(t template, cause, by string) {
+	s[templateAnnotation] = t.id() + " " + by
+	s[actorAnnotation], s[causeAnnotation] = by, cause+" by "+by+causeSuffix
 }
 
 func annotate(path string, existing, annotations map[string]string) (patch []operation) {
@@ -207,6 +232,9 @@ func recorded(m metav1.Object, id string) bool {
 // Applied looks for the action's id, which Apply writes in the same patch.
 // Revisions keep a copy, which outlasts a kubectl undo.
 func (p *platform) Applied(ctx context.Context, a watchers.Action) (bool, error) {
+	if g := p.guests[a.Workload.Kind]; g != nil {
+		return g.applied(ctx, p, a)
+	}
 	g, err := guardOf(a)
 	if err != nil {
 		return false, err

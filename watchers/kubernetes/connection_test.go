@@ -44,15 +44,15 @@ func TestSettings(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "\n")
 	}
-	_, found := Driver.Discover()
+	_, found := Driver().Discover()
 	assert.Nil(t, found)
 
 	t.Setenv("KUBECONFIG", good)
-	name, found := Driver.Discover()
+	name, found := Driver().Discover()
 	assert.Equal(t, "prod", name)
 	_, err := found.Open(options(&lockedBuffer{}))
 	assert.NoError(t, err)
-	assert.Equal(t, []string{"deployment", "statefulset", "daemonset"}, []string{Driver.Kinds["deploy"], Driver.Kinds["statefulsets.apps"], Driver.Kinds["ds"]})
+	assert.Equal(t, []string{"deployment", "statefulset", "daemonset"}, []string{Driver().Kinds["deploy"], Driver().Kinds["statefulsets.apps"], Driver().Kinds["ds"]})
 }
 
 // reopen opens the platform, for all namespaces, on an edited copy of a kubeconfig.

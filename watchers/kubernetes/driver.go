@@ -1,5 +1,6 @@
 // Package kubernetes follows the rollouts of Deployments, StatefulSets and
-// DaemonSets, and acts on them.
+// DaemonSets, and acts on them. It also hosts kinds of custom resource, each of
+// which is a folder below it.
 //
 // Each workload is cached as a small summary. Its revisions are read when its
 // template changes, and the pods and events of its namespace are watched only
@@ -21,16 +22,23 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rollcall/rollcall/watchers"
+	"github.com/rollcall/rollcall/watchers/kubernetes/custom"
+	"github.com/rollcall/rollcall/watchers/kubernetes/generic"
 )
 
 const platformName = "kubernetes"
 
-// Driver wires Kubernetes into rollcall.
-var Driver = watchers.Driver{
-	Name:        platformName,
-	Kinds:       kindWords(),
-	NewSettings: func() watchers.Settings { return &Settings{} },
-	Discover:    discover,
+// Driver wires Kubernetes into rollcall, with the custom kinds that need no configuration.
+func Driver(builtIn ...*custom.Kind) watchers.Driver {
+	newSettings := func() watchers.Settings { return &Settings{builtIn: builtIn} }
+	words := kindWords()
+	for _, k := range builtIn {
+		maps.Copy(words, k.Words())
+	}
+	return watchers.Driver{
+		Name: platformName, Kinds: words, NewSettings: newSettings,
+		Discover: func() (string, watchers.Settings) { return discover(newSettings()) },
+	}
 }
 
 // Settings says how to reach one cluster. With none, the usual kubeconfig rules
@@ -42,17 +50,21 @@ type Settings struct {
 	Context string `yaml:"context"`
 	// Namespaces are the ones to follow. The default is all.
 	Namespaces []string `yaml:"namespaces"`
+	// Resources are further kinds of custom resource to follow.
+	Resources []generic.Settings `yaml:"resources"`
+
+	builtIn []*custom.Kind
 }
 
-func discover() (string, watchers.Settings) {
+func discover(defaults watchers.Settings) (string, watchers.Settings) {
 	raw, err := loader("", "").RawConfig()
 	switch {
 	case raw.CurrentContext != "":
 		// Targets are separated by slashes, and a context named by an ARN holds one.
-		return path.Base(raw.CurrentContext), &Settings{}
+		return path.Base(raw.CurrentContext), defaults
 	case err != nil, os.Getenv("KUBERNETES_SERVICE_HOST") != "":
 		// Open explains a kubeconfig that cannot be read.
-		return "default", &Settings{}
+		return "default", defaults
 	}
 	return "", nil
 }
@@ -71,6 +83,10 @@ func (s *Settings) Open(opts watchers.Options) (watchers.Platform, error) {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			return nil, fmt.Errorf("%q is not the name of a namespace: list exact names under namespaces, or leave it out to follow all", namespace)
 		}
+	}
+	guests, err := s.guests()
+	if err != nil {
+		return nil, err
 	}
 	logger := libraryLogger(opts.Log)
 	file := s.Kubeconfig
@@ -106,7 +122,7 @@ func (s *Settings) Open(opts watchers.Options) (watchers.Platform, error) {
 	if opts.Namespace != "" && (len(namespaces) == 0 || slices.Contains(namespaces, opts.Namespace)) {
 		namespaces = []string{opts.Namespace}
 	}
-	return &platform{api: server, cluster: opts.Cluster, namespaces: namespaces, home: home, log: opts.Log, libraryLog: logger}, nil
+	return &platform{api: server, cluster: opts.Cluster, namespaces: namespaces, home: home, guests: guests, log: opts.Log, libraryLog: logger}, nil
 }
 
 func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }

@@ -91,6 +91,9 @@ func (p *platform) Edit(ctx context.Context, e watchers.Edit) (string, error) {
 
 func (p *platform) draft(ctx context.Context, e watchers.Edit) (*draft, error) {
 	d := &draft{Edit: e, Standing: watchers.Standing{Platform: platformName}}
+	if g := p.guests[e.Target.Kind]; g != nil {
+		return d, watchers.Refuse("a plan cannot work on kind %s: name Deployments, StatefulSets or DaemonSets", g.Title)
+	}
 	if e.Apply != nil {
 		return d, watchers.Refuse("a plan cannot create Kubernetes objects: use image or patch")
 	}

@@ -82,6 +82,9 @@ func (p *pod) status() string {
 }
 
 func (p *platform) Logs(ctx context.Context, w rollout.Workload, revision string, lines int) (watchers.Logs, error) {
+	if g := p.guests[w.Kind]; g != nil && g.ReplicaSet == nil {
+		return watchers.Logs{}, watchers.Refuse("rollcall follows no pods for kind %s, so there is no log to show", g.Title)
+	}
 	all, err := p.podsAt(ctx, w, revision)
 	if err != nil {
 		return watchers.Logs{}, err

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollcall/rollcall/rollout"
@@ -47,10 +46,7 @@ type hearing struct {
 func judge(s snapshot, known watchers.Known, now time.Time) watchers.Observation {
 	w := s.workload
 	j := &hearing{snapshot: s, known: knownOf(w, known), now: now}
-	o := watchers.Observation{Version: watchers.Version{Life: w.life()}, Preferences: w.preferences}
-	if w.labels != "" {
-		o.Labels, _ = labels.ConvertSelectorToLabelsMap(w.labels) // The API server has validated them.
-	}
+	o := w.observation()
 	r, found := j.newest()
 	switch {
 	case found && r.runs(w) && (w.current() || announced(w, j.known)):
@@ -145,14 +141,18 @@ func (j *hearing) identify(r revision) watchers.Verdict {
 }
 
 func (j *hearing) describe(v *watchers.Verdict, r revision, tool string) {
-	if v.Key == j.known.Key && j.known.Described {
-		return
+	if v.Key != j.known.Key || !j.known.Described {
+		v.Description = j.description(r, tool)
 	}
-	v.Description = &watchers.Description{Changes: r.changes, Origin: originOf(r, j.history.before(r), tool)}
-	v.Description.Origin.Owner = j.workload.authorship.owner
+}
+
+func (j *hearing) description(r revision, tool string) *watchers.Description {
+	d := &watchers.Description{Changes: r.changes, Origin: originOf(r, j.history.before(r), tool)}
+	d.Origin.Owner = j.workload.authorship.owner
 	if len(r.formerly) > 0 {
-		v.Description.Restores = formatNumber(slices.Max(r.formerly))
+		d.Restores = formatNumber(slices.Max(r.formerly))
 	}
+	return d
 }
 
 // verdict judges the revision of the current template.

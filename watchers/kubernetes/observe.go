@@ -85,11 +85,15 @@ func (s *session) observe(ctx context.Context, name rollout.Workload, known watc
 		}
 		o = judge(snap, known, time.Now())
 	}
-	if v := o.Verdicts[len(o.Verdicts)-1]; v.State.Final() && (v.Key != known.Key || v.State != known.State) {
-		// Only the next look shows whether probation has begun, or the pods can be let go.
+	if endsNow(o.Verdicts[len(o.Verdicts)-1], known) {
 		o.LookAgain = time.Now().Add(time.Second)
 	}
 	return o, nil
+}
+
+// endsNow reports whether v ends a rollout. Only the next look then shows whether probation has begun, or the pods can be let go.
+func endsNow(v watchers.Verdict, known watchers.Known) bool {
+	return v.State.Final() && (v.Key != known.Key || v.State != known.State)
 }
 
 // needsPods reports whether pods could change v, a verdict from counts alone.

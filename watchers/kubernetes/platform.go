@@ -25,6 +25,8 @@ type platform struct {
 	// namespaces is empty for all, and home is the context's own.
 	namespaces []string
 	home       string
+	// guests are the custom kinds, by Workload.Kind.
+	guests     map[string]*guest
 	log        *slog.Logger
 	libraryLog klog.Logger
 
@@ -50,10 +52,16 @@ func (p *platform) Observe(ctx context.Context, w rollout.Workload, known watche
 	if s == nil {
 		return watchers.Observation{}, errors.New("the cluster is not being watched")
 	}
+	if v := s.visits[w.Kind]; v != nil {
+		return v.observe(ctx, w, known)
+	}
 	return s.observe(ctx, w, known)
 }
 
 func (p *platform) Head(ctx context.Context, w rollout.Workload) (watchers.Version, error) {
+	if g := p.guests[w.Kind]; g != nil {
+		return g.head(ctx, p, w)
+	}
 	object, err := p.read(ctx, w)
 	if err != nil {
 		return watchers.Version{}, err
@@ -77,10 +85,17 @@ func (p *platform) Identity(ctx context.Context) (string, error) {
 // read fetches a whole workload. It lists by name, which needs no more rights than watching.
 func (p *platform) read(ctx context.Context, w rollout.Workload) (runtime.Object, error) {
 	k := kind(w.Kind)
-	if k.title() == "" || len(validation.IsDNS1123Label(w.Namespace))+len(validation.IsDNS1123Subdomain(w.Name)) > 0 {
+	if k.title() == "" {
 		return nil, watchers.ErrNotFound
 	}
-	q := named(k.resource(), w.Namespace, w.Name)
+	return p.readNamed(ctx, k.resource(), true, w)
+}
+
+func (p *platform) readNamed(ctx context.Context, r resource, namespaced bool, w rollout.Workload) (runtime.Object, error) {
+	if namespaced != (len(validation.IsDNS1123Label(w.Namespace)) == 0) || len(validation.IsDNS1123Subdomain(w.Name)) > 0 {
+		return nil, watchers.ErrNotFound
+	}
+	q := named(r, w.Namespace, w.Name)
 	found, _, err := list(ctx, p.api, q, func(object runtime.Object) runtime.Object { return object })
 	switch {
 	case err != nil:
@@ -93,6 +108,14 @@ func (p *platform) read(ctx context.Context, w rollout.Workload) (runtime.Object
 
 func (p *platform) nameOf(w *workload) rollout.Workload {
 	return rollout.Workload{Cluster: p.cluster, Platform: platformName, Namespace: w.namespace, Kind: string(w.kind), Name: w.name}
+}
+
+// places returns the namespaces to follow, in which "" stands for all.
+func (p *platform) places() []string {
+	if len(p.namespaces) == 0 {
+		return []string{""}
+	}
+	return p.namespaces
 }
 
 func (p *platform) warnOnce(line string) {

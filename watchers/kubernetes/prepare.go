@@ -42,6 +42,9 @@ func (s *state) premise() premise {
 }
 
 func (p *platform) Revisions(ctx context.Context, w rollout.Workload) ([]watchers.Revision, error) {
+	if g := p.guests[w.Kind]; g != nil {
+		return g.revisions(ctx, p, w)
+	}
 	s, err := p.readState(ctx, w)
 	if err != nil {
 		return nil, err
@@ -58,6 +61,9 @@ func (p *platform) Revisions(ctx context.Context, w rollout.Workload) ([]watcher
 }
 
 func (p *platform) Prepare(ctx context.Context, intent watchers.Intent) (watchers.Action, error) {
+	if g := p.guests[intent.Workload.Kind]; g != nil {
+		return g.prepare(ctx, p, intent)
+	}
 	if err := offered(intent); err != nil {
 		return watchers.Action{}, err
 	}
@@ -94,8 +100,8 @@ func (p *platform) Prepare(ctx context.Context, intent watchers.Intent) (watcher
 	if err != nil {
 		return watchers.Action{}, err
 	}
-	if owner := a.Owner; owner != nil && owner.Reconciles && intent.Verb != watchers.Rollback {
-		a.Warnings = append(a.Warnings, fmt.Sprintf("%s manages this workload and may undo this. To make it last, do it there.", owner))
+	if intent.Verb != watchers.Rollback {
+		warnOfOwner(&a)
 	}
 	a.Guard, err = json.Marshal(g)
 	return a, err
@@ -132,9 +138,7 @@ func (p *platform) prepareRollback(ctx context.Context, s *state, a *watchers.Ac
 	if s.kind != daemonSet {
 		a.Effects = append(a.Effects, "Keeps today's "+plural(s.counts.desired, "replica")+".")
 	}
-	if a.Owner != nil {
-		a.Warnings = append(a.Warnings, ownerWarning(*a.Owner, s.namespace))
-	}
+	warnOfOwner(a)
 	if s.strategy.paused {
 		a.Warnings = append(a.Warnings, "The Deployment is paused, and would not roll back. This resumes it too.")
 	}
@@ -167,6 +171,17 @@ func (s *state) strategyWarnings() []string {
 		return []string{"The strategy is Recreate, so every pod stops before a new one starts."}
 	}
 	return nil
+}
+
+// warnOfOwner warns if something else may undo a change of the specification.
+func warnOfOwner(a *watchers.Action) {
+	switch owner := a.Owner; {
+	case owner == nil:
+	case a.Verb == watchers.Rollback:
+		a.Warnings = append(a.Warnings, ownerWarning(*owner, a.Workload.Namespace))
+	case owner.Reconciles:
+		a.Warnings = append(a.Warnings, fmt.Sprintf("%s manages this workload and may undo this. To make it last, do it there.", owner))
+	}
 }
 
 func ownerWarning(owner rollout.Owner, namespace string) string {

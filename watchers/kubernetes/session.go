@@ -22,6 +22,8 @@ type session struct {
 	sink     watchers.Sink
 	evidence *evidence
 	scopes   []*scope
+	// visits follow the custom kinds, by Workload.Kind.
+	visits map[string]*visit
 
 	mu sync.Mutex
 	// dossiers are kept for the workloads that are not settled.
@@ -43,12 +45,12 @@ type scope struct {
 func newSession(ctx context.Context, p *platform, sink watchers.Sink) *session {
 	s := &session{platform: p, ctx: ctx, sink: sink, dossiers: map[rollout.Workload]*dossier{}}
 	s.evidence = newEvidence(ctx, p, sink.Changed)
-	namespaces := p.namespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{""}
+	s.visits = map[string]*visit{}
+	for name, g := range p.guests {
+		s.visits[name] = &visit{session: s, guest: g, restart: func() {}}
 	}
 	for _, k := range slices.Sorted(maps.Keys(kinds)) {
-		for _, namespace := range namespaces {
+		for _, namespace := range p.places() {
 			s.scopes = append(s.scopes, &scope{kind: k, namespace: namespace, restart: func() {}})
 		}
 	}
@@ -64,6 +66,9 @@ func (s *session) run() {
 			}
 		})
 	}
+	for _, v := range s.visits {
+		feeds.Go(v.run)
+	}
 	feeds.Wait()
 	s.evidence.wait()
 }
@@ -73,6 +78,9 @@ func (s *session) relist() {
 	defer s.mu.Unlock()
 	for _, sc := range s.scopes {
 		sc.restart()
+	}
+	for _, v := range s.visits {
+		v.restart()
 	}
 }
 
@@ -191,7 +199,15 @@ func (s *session) report(sc *scope, q query, err error) {
 	if err != nil {
 		sc.err = s.api.explain(err, "list and watch", q)
 	}
+	s.tell()
+}
+
+// tell gives the sink the cluster's health. Trouble with a custom kind is no part of that. The caller holds the lock.
+func (s *session) tell() {
 	followed, waiting := false, false
+	for _, v := range s.visits {
+		followed, waiting = followed || v.followed(), waiting || !v.heard()
+	}
 	for _, other := range s.scopes {
 		if other.err != nil && !other.denied {
 			s.sink.Sight(other.err)

@@ -22,6 +22,10 @@ type state struct {
 }
 
 func (p *platform) readState(ctx context.Context, name rollout.Workload) (*state, error) {
+	if g := p.guests[name.Kind]; g != nil {
+		l, err := g.readLive(ctx, p, name)
+		return l.state, err
+	}
 	object, err := p.read(ctx, name)
 	if err != nil {
 		return nil, err

@@ -115,6 +115,15 @@ func (w *workload) version() watchers.Version {
 	return watchers.Version{Life: w.life(), Generation: uint64(w.generation)}
 }
 
+// observation is what is said of w whatever the verdict.
+func (w *workload) observation() watchers.Observation {
+	o := watchers.Observation{Version: watchers.Version{Life: w.life()}, Preferences: w.preferences}
+	if w.labels != "" {
+		o.Labels, _ = labels.ConvertSelectorToLabelsMap(w.labels) // The API server has validated them.
+	}
+	return o
+}
+
 // current reports whether the status describes the specification.
 func (w *workload) current() bool { return w.observed >= w.generation }
 
@@ -146,9 +155,8 @@ func templateOf(object runtime.Object) corev1.PodTemplateSpec {
 	return object.(*appsv1.DaemonSet).Spec.Template
 }
 
-func trimWorkload(object runtime.Object) *workload {
-	m := object.(metav1.Object)
-	t := templateOf(object)
+// trimCommon reads what every kind has. t is empty for one with no pod template.
+func trimCommon(m metav1.Object, t corev1.PodTemplateSpec) *workload {
 	w := &workload{
 		namespace: m.GetNamespace(), name: m.GetName(), uid: m.GetUID(),
 		generation: m.GetGeneration(), since: m.GetGeneration(),
@@ -162,6 +170,11 @@ func trimWorkload(object runtime.Object) *workload {
 		}).Preferences(),
 	}
 	w.authorship = authorshipOf(m, t, w.template)
+	return w
+}
+
+func trimWorkload(object runtime.Object) *workload {
+	w := trimCommon(object.(metav1.Object), templateOf(object))
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		w.readDeployment(o)

@@ -2,7 +2,6 @@ package tracker
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -173,11 +172,14 @@ func (m *machine) weigh(v watchers.Verdict, before rollout.Progress) (rollout.St
 	if score > t.Best || t.MovedAt.IsZero() || p.Desired != before.Desired || r.State.Waiting() && !v.State.Waiting() {
 		t.Best, t.MovedAt = score, m.now
 	}
+	if !v.MovedAt.IsZero() {
+		t.MovedAt = v.MovedAt.UTC()
+	}
 	if stall := t.MovedAt.Add(m.StallAfter); v.State == rollout.Progressing && v.NoDeadline {
 		m.lookAt(stall)
 		if !m.now.Before(stall) {
 			v.State = rollout.Failing
-			v.Cause = &rollout.Cause{Reason: "Stalled", Message: fmt.Sprintf("no progress for %s, with %s ready", story.Span(m.StallAfter), watchers.Among(p.Ready, p.Desired, p.Unit))}
+			v.Cause = &rollout.Cause{Reason: "Stalled", Message: "no progress for " + story.Span(m.StallAfter) + stuckAt(p)}
 		}
 	}
 
@@ -195,6 +197,17 @@ func (m *machine) weigh(v watchers.Verdict, before rollout.Progress) (rollout.St
 		return rollout.Failing, r.Cause
 	}
 	return v.State, v.Cause
+}
+
+// stuckAt ends a sentence on a stall with where the rollout stands.
+func stuckAt(p rollout.Progress) string {
+	switch i := slices.IndexFunc(p.Steps, func(s rollout.Step) bool { return s.State == rollout.StepRunning }); {
+	case p.Unit != "":
+		return ", with " + watchers.Among(p.Ready, p.Desired, p.Unit) + " ready"
+	case i >= 0:
+		return ", stuck at " + p.Steps[i].Name
+	}
+	return ""
 }
 
 // enter changes the current rollout's state. History is recorded but not numbered, so it is never told.

@@ -51,6 +51,9 @@ labels:
 {{- if ne .Values.mode "hub" }}
   {{- $kubernetes := dict }}
   {{- with .Values.cluster.namespaces }}{{ $_ = set $kubernetes "namespaces" . }}{{ end }}
+  {{- range .Values.cluster.resources }}
+    {{- $_ = set $kubernetes "resources" (append ($kubernetes.resources | default list) (omit . "plural")) }}
+  {{- end }}
   {{- $own := dict "name" .Values.cluster.name "read_only" (not .Values.cluster.actions) "kubernetes" $kubernetes }}
   {{- $_ = set $config "clusters" (prepend ($config.clusters | default list) $own) }}
 {{- end }}

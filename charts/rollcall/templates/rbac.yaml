@@ -18,6 +18,14 @@ metadata:
 {{- if .Values.cluster.actions }}{{ $rules = concat $rules $roles.act }}{{ end }}
 {{- if .Values.cluster.logs }}{{ $rules = concat $rules $roles.logs }}{{ end }}
 {{- if .Values.cluster.plans }}{{ $rules = concat $rules $roles.plans }}{{ end }}
+{{- if .Values.rbac.customKinds }}
+  {{- $rules = concat $rules (get $roles "watch-custom") }}
+  {{- if .Values.cluster.actions }}{{ $rules = concat $rules (get $roles "act-custom") }}{{ end }}
+{{- end }}
+{{- range .Values.cluster.resources }}
+  {{- $plural := .plural | default (printf "%ss" (lower .kind)) }}
+  {{- $rules = append $rules (dict "apiGroups" (list .group) "resources" (list $plural) "verbs" (list "list" "watch")) }}
+{{- end }}
 
 {{- /* These live outside the release's namespace, so their name includes it. */}}
 {{- $name := printf "%s:%s" (include "rollcall.name" .) .Release.Namespace }}
