@@ -112,7 +112,7 @@ routes:
     webhooks: [changelog]
 
 # Who may act from Slack, by id. With no rule, nobody.
-# Rights: rollback, promote, pause, resume, restart, abort, freeze, logs, audit,
+# Rights: rollback, promote, pause, resume, restart, abort, freeze, plan, logs, audit,
 # and read, which everyone has until some rule names it.
 access:
   - users: [U0123456789]
@@ -143,3 +143,35 @@ digests:
 auto_rollback:
   - match: {cluster: prod, labels: {auto-rollback: "true"}}
     after: 2m
+
+# Staged upgrades, started with /rollout plan run; see docs/plans.md and examples/plans.
+plans:
+  - name: search
+    description: Upgrade the search cluster one node at a time
+    params:
+      version: {pattern: '\d+\.\d+\.\d+', default: 2.19.1}
+    steps:
+      - targets: [data-0, data-1]
+        check: {from: 2.18.0, to: "${version}", label: app.kubernetes.io/version}
+      - name: data nodes
+        targets: [data-0, data-1]
+        part: search # the container or task
+        image: registry.example/search:${version}
+        gate:
+          url: http://search:9200/_cluster/health
+          expect: body.status == "green"
+          every: 5s
+          cluster: prod # whose agent asks
+        bypass_if_down: true # a target with nothing ready passes a closed gate
+        at_once_if_down: true # if all are down, change them together
+        timeout: 30m
+      - targets: [data-0]
+        object: service/search
+        patch: {metadata: {labels: {version: "${version}"}}}
+      - go_ahead: The surplus nodes may go
+      - targets: [dashboards]
+        scale: 3 # or 0, or restore
+      - match: {cluster: prod, labels: {surplus: "true"}}
+        remove: true
+      # - targets: [infra/us-central1/deployment/network]
+      #   apply: {terraformBlueprint: {gcsSource: "gs://blueprints/network.zip#17"}}

@@ -132,7 +132,7 @@ access:
 }
 
 func TestExampleAndReferenceShowEveryKey(t *testing.T) {
-	example, reference := read(t, "config.example.yaml"), read(t, "docs/configuration.md")
+	example, reference := read(t, "config.example.yaml"), read(t, "docs/configuration.md")+read(t, "docs/plans.md")
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		if typ.Kind() == reflect.Slice {
@@ -144,7 +144,7 @@ func TestExampleAndReferenceShowEveryKey(t *testing.T) {
 		for field := range typ.Fields() {
 			if key := field.Tag.Get("yaml"); key != "" && key != "-" {
 				assert.Regexp(t, `\b`+key+":", example)
-				assert.Regexp(t, "[`.]"+key+"[`.[]", reference)
+				assert.Regexp(t, "[`.]"+key+"[`.[:]", reference)
 				visit(field.Type)
 			}
 		}
