@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/rollout"
@@ -138,7 +139,7 @@ func (d *Destinations) choose(wish string, slack config.Slack) bool {
 	}
 	name := canonical(wish)
 	allowed := slack.TeamChannels.Match(name) || slack.TeamChannels.Match(strings.TrimPrefix(name, "#"))
-	if !allowed || !channelID.MatchString(name) && !channelName.MatchString(name) {
+	if !allowed || utf8.RuneCountInString(name) > len("#")+maxChannelName || !channelID.MatchString(name) && !channelName.MatchString(name) {
 		d.because("the workload asks for %.80q, which slack.team_channels does not allow", wish)
 		return false
 	}
@@ -176,9 +177,11 @@ func (d *Destinations) because(format string, args ...any) {
 	d.Reasons = append(d.Reasons, fmt.Sprintf(format, args...))
 }
 
+const maxChannelName = 80
+
 var (
 	channelID   = regexp.MustCompile(`^[CGD][A-Z0-9_]+$`)
-	channelName = regexp.MustCompile(`^#[\p{L}\p{M}\p{N}._-]{1,80}$`)
+	channelName = regexp.MustCompile(`^#[\p{L}\p{M}\p{N}._-]+$`)
 )
 
 // canonical gives each channel name one spelling.

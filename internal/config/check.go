@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/robfig/cron/v3"
 
@@ -68,7 +69,7 @@ type shape struct {
 
 var (
 	hostShape     = regexp.MustCompile(`^[\w.:%-]*$`)
-	nameShape     = shape{"a usable name", regexp.MustCompile(`^[^/\pC\pZ]{1,100}$`), "give up to 100 characters, with no space or slash"}
+	nameShape     = shape{"a usable name", regexp.MustCompile(`^[^/\pC\pZ]+$`), "give up to 100 characters, with no space or slash"}
 	variableShape = shape{"the name of an environment variable", regexp.MustCompile(`^[A-Za-z_]\w*$`), "give the name alone, with no $"}
 )
 
@@ -106,6 +107,8 @@ func (k *checker) name(item place, name string, seen map[string]place) {
 	at := item.key("name")
 	k.require(name != "", item, "%s has no name; add one", item)
 	k.fits(at, nameShape, name)
+	// Counted here, since a pattern that repeats a Unicode class 100 times takes megabytes.
+	k.require(utf8.RuneCountInString(name) <= 100, at, "%s is too long; %s", quote(name), nameShape.remedy)
 	first, again := seen[name]
 	k.require(!again, at, "the name %s is already used on line %d; give each its own", quote(name), k.lines[first])
 	seen[name] = at

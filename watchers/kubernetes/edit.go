@@ -44,7 +44,7 @@ type undo struct {
 // draft is an edit worked out against its object as that was just read.
 type draft struct {
 	watchers.Edit
-	watchers.Standing
+	standing watchers.Standing
 	query
 	before runtime.Object
 	meta   metav1.Object
@@ -58,13 +58,13 @@ type draft struct {
 // Survey implements watchers.Editor.
 func (p *platform) Survey(ctx context.Context, e watchers.Edit) (watchers.Standing, error) {
 	d, err := p.draft(ctx, e)
-	if err == nil && d.Steady && d.workload != nil && d.Standing.Count == 0 {
+	if err == nil && d.standing.Steady && d.workload != nil && d.standing.Count == 0 {
 		// The status leaves out pods that are still terminating.
 		var left []*pod
 		left, err = p.readPods(ctx, d.workload)
-		d.Steady = !slices.ContainsFunc(left, func(p *pod) bool { return p.active() || p.terminating })
+		d.standing.Steady = !slices.ContainsFunc(left, func(p *pod) bool { return p.active() || p.terminating })
 	}
-	return d.Standing, err
+	return d.standing, err
 }
 
 // Edit implements watchers.Editor.
@@ -72,9 +72,9 @@ func (p *platform) Edit(ctx context.Context, e watchers.Edit) (string, error) {
 	for range maxAttempts {
 		d, err := p.draft(ctx, e)
 		switch {
-		case err != nil || d.Landed:
+		case err != nil || d.standing.Landed:
 			return "", err
-		case d.Standing.Base != e.Base || !d.Needed:
+		case d.standing.Base != e.Base || !d.standing.Needed:
 			return "", watchers.ErrMoved
 		case !e.Remove:
 			if err := d.sign(); err != nil {
@@ -90,7 +90,7 @@ func (p *platform) Edit(ctx context.Context, e watchers.Edit) (string, error) {
 }
 
 func (p *platform) draft(ctx context.Context, e watchers.Edit) (*draft, error) {
-	d := &draft{Edit: e, Standing: watchers.Standing{Platform: platformName}}
+	d := &draft{Edit: e, standing: watchers.Standing{Platform: platformName}}
 	if g := p.guests[e.Target.Kind]; g != nil {
 		return d, watchers.Refuse("a plan cannot work on kind %s: name Deployments, StatefulSets or DaemonSets", g.Title)
 	}
@@ -99,10 +99,10 @@ func (p *platform) draft(ctx context.Context, e watchers.Edit) (*draft, error) {
 	}
 	err := p.readFor(ctx, d)
 	if errors.Is(err, watchers.ErrNotFound) {
-		d.Gone, d.Landed = true, e.Remove
+		d.standing.Gone, d.standing.Landed = true, e.Remove
 		return d, nil
 	}
-	if d.Landed = err == nil && (recorded(d.meta, e.ID) || e.Remove && d.meta.GetDeletionTimestamp() != nil); err != nil || d.Landed {
+	if d.standing.Landed = err == nil && (recorded(d.meta, e.ID) || e.Remove && d.meta.GetDeletionTimestamp() != nil); err != nil || d.standing.Landed {
 		return d, err
 	}
 	if d.patch, err = d.wanted(); err != nil || d.patch == nil && !e.Remove {
@@ -112,9 +112,9 @@ func (p *platform) draft(ctx context.Context, e watchers.Edit) (*draft, error) {
 	if d.after, err = p.send(ctx, d, true); err != nil {
 		return d, err
 	}
-	d.Needed = e.Remove || encode(declared(d.before)) != encode(declared(d.after))
-	d.Rolls = !e.Remove && d.workload != nil && trimWorkload(d.after).template != d.workload.template
-	if d.Rolls && d.workload.strategy.paused {
+	d.standing.Needed = e.Remove || encode(declared(d.before)) != encode(declared(d.after))
+	d.standing.Rolls = !e.Remove && d.workload != nil && trimWorkload(d.after).template != d.workload.template
+	if d.standing.Rolls && d.workload.strategy.paused {
 		return d, watchers.Refuse("%s is paused, so a change would not roll out: resume it first", e.Target.Name)
 	}
 	return d, nil
@@ -129,12 +129,12 @@ func (p *platform) readFor(ctx context.Context, d *draft) (err error) {
 	}
 	w := trimWorkload(d.before)
 	d.workload, d.meta, d.query = w, d.before.(metav1.Object), named(w.kind.resource(), w.namespace, w.name)
-	d.Life, d.Standing.Base, d.Labels = w.life(), fmt.Sprintf("%s-%d", w.life(), w.generation), d.meta.GetLabels()
-	d.Standing.Count, d.Ready = int(w.counts.desired), int(w.counts.available)
-	d.Steady = w.done() && w.counts.total == w.counts.desired
-	d.Images = map[string]string{}
+	d.standing.Life, d.standing.Base, d.standing.Labels = w.life(), fmt.Sprintf("%s-%d", w.life(), w.generation), d.meta.GetLabels()
+	d.standing.Count, d.standing.Ready = int(w.counts.desired), int(w.counts.available)
+	d.standing.Steady = w.done() && w.counts.total == w.counts.desired
+	d.standing.Images = map[string]string{}
 	for _, c := range templateOf(d.before).Spec.Containers {
-		d.Images[c.Name] = c.Image
+		d.standing.Images[c.Name] = c.Image
 	}
 	return nil
 }
@@ -154,7 +154,7 @@ func (p *platform) readCompanion(ctx context.Context, d *draft) error {
 		return p.readError(err, "get", d.query)
 	}
 	d.before, d.meta = object, object.(metav1.Object)
-	d.Life, d.Standing.Base, d.Labels, d.Steady = string(d.meta.GetUID()), d.meta.GetResourceVersion(), d.meta.GetLabels(), true
+	d.standing.Life, d.standing.Base, d.standing.Labels, d.standing.Steady = string(d.meta.GetUID()), d.meta.GetResourceVersion(), d.meta.GetLabels(), true
 	return nil
 }
 
@@ -162,7 +162,7 @@ func (p *platform) readCompanion(ctx context.Context, d *draft) error {
 func (d *draft) wanted() (patch fields, err error) {
 	switch {
 	case d.Image != "":
-		part, err := d.PartFor(d.Images)
+		part, err := d.PartFor(d.standing.Images)
 		return fields{"spec": fields{"template": fields{"spec": fields{"containers": []fields{{"name": part, "image": d.Image}}}}}}, err
 	case d.Edit.Count != nil && d.workload.kind == daemonSet:
 		return nil, watchers.Refuse("%s is a DaemonSet, which has no count to set", d.Target.Name)
@@ -190,7 +190,7 @@ func (d *draft) undos() (kept []undo) {
 func (d *draft) sign() error {
 	ids := append(strings.Fields(d.meta.GetAnnotations()[actionsAnnotation]), d.ID)
 	annotations := map[string]string{actionsAnnotation: strings.Join(ids[max(len(ids)-actionsKept, 0):], " ")}
-	if d.Rolls {
+	if d.standing.Rolls {
 		annotations[templateAnnotation] = trimWorkload(d.after).template.id() + " " + d.By
 		annotations[actorAnnotation], annotations[causeAnnotation] = d.By, "plan run by "+d.By+causeSuffix
 	}

@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,8 +16,8 @@ import (
 // whether the tracker has caught up. It is safe for concurrent use.
 type census struct {
 	mu sync.Mutex
-	// recorded has every workload with a record, and when its counts were last saved.
-	recorded map[rollout.Workload]time.Time
+	// recorded has every workload with a record.
+	recorded map[rollout.Workload]standing
 	sights   []record.FirstSight
 	// unsaved is true while sights holds more than the store does.
 	unsaved bool
@@ -30,8 +31,15 @@ type census struct {
 	since  time.Time
 }
 
+// standing is what is known of a record without reading it.
+type standing struct {
+	// savedAt is when its counts were last saved.
+	savedAt time.Time
+	rest    *rest
+}
+
 func newCensus(sights []record.FirstSight) *census {
-	return &census{sights: sights, recorded: map[rollout.Workload]time.Time{}, preexisting: map[rollout.Workload]bool{}, behind: map[rollout.Workload]bool{}}
+	return &census{sights: sights, recorded: map[rollout.Workload]standing{}, preexisting: map[rollout.Workload]bool{}, behind: map[rollout.Workload]bool{}}
 }
 
 // listed returns what to look at: all that is there, and all that was.
@@ -74,17 +82,26 @@ func (c *census) origin(w rollout.Workload) (firstSight time.Time, preexisting b
 	return firstSight, c.preexisting[w]
 }
 
-func (c *census) saved(w rollout.Workload, at time.Time) {
+func (c *census) record(w rollout.Workload, s standing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.recorded[w] = at
+	c.recorded[w] = s
 	delete(c.preexisting, w)
 }
 
-func (c *census) lastSaved(w rollout.Workload) time.Time {
+func (c *census) standing(w rollout.Workload) standing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.recorded[w]
+}
+
+// rouse ends w's rest, since its record may be about to change.
+func (c *census) rouse(w rollout.Workload) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s, ok := c.recorded[w]; ok {
+		c.recorded[w] = standing{savedAt: s.savedAt}
+	}
 }
 
 func (c *census) forget(w rollout.Workload) {
@@ -97,6 +114,10 @@ func (c *census) forget(w rollout.Workload) {
 func (c *census) looked(w rollout.Workload) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// A map keeps its room when it is emptied.
+	if c.behind[w] && len(c.behind) == 1 {
+		c.behind, c.preexisting = map[rollout.Workload]bool{}, maps.Collect(maps.All(c.preexisting))
+	}
 	delete(c.behind, w)
 }
 

@@ -111,7 +111,7 @@ func (t *term) edit(ctx context.Context, e agent.RunEdit) (agent.Edited, error) 
 }
 
 func (t *term) claim(ctx context.Context, w rollout.Workload, c *record.Claim) error {
-	l, err := openLedger(ctx, t.Bus, w)
+	l, err := t.open(ctx, w)
 	if err != nil || c != nil && l.Claim != nil && l.Claim.Edit == c.Edit && l.Claim.Rollout != "" {
 		return err
 	}

@@ -30,6 +30,8 @@ type bench struct {
 	again time.Time
 	life  string
 	told  []record.Update
+	// rested counts the observations that the tracker would not have read the record for.
+	rested int
 }
 
 func newBench() *bench { return &bench{rec: record.Record{Workload: web}, now: epoch, life: "a"} }
@@ -47,7 +49,13 @@ func (b *bench) observe(obs watchers.Observation) (told []string) {
 	for {
 		m := machine{Timing: Timing{StallAfter: 10 * time.Minute, RemindAfter: 30 * time.Minute}, rec: &b.rec, now: b.now, firstSight: epoch,
 			frozen: func(rollout.Workload, map[string]string) *rollout.Freeze { return nil }}
+		before, rest := encode(b.rec), restOf(&b.rec, m.known())
 		m.observe(obs)
+		if rest != nil && rest.outlasts(obs) {
+			if b.rested++; !slices.Equal(before, encode(b.rec)) || !m.again.IsZero() {
+				panic(fmt.Sprintf("a rest hid %+v from %s", obs, before))
+			}
+		}
 		for _, u := range b.rec.Outbox {
 			if u.StateChanged {
 				told = append(told, u.Rollout.Revision+":"+string(u.Rollout.State))
@@ -261,4 +269,37 @@ func TestOnlyLegalChangesAreTold(t *testing.T) {
 			previous, latest[r.ID] = u, r
 		}
 	})
+}
+
+func TestARestHidesNoChange(t *testing.T) {
+	rested := 0
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBench()
+		v := verdict(1, "v1", rollout.Succeeded)
+		v.Description, v.Unproven = nil, rapid.Bool().Draw(t, "unproven")
+		obs := watchers.Observation{Version: watchers.Version{Life: "a", Generation: 1}}
+		changes := []func(){
+			func() { b.now = b.now.Add(probation) },
+			func() { v.Progress.Ready++ },
+			func() { v.Key += "0" },
+			func() { v.Content += "0" },
+			func() { v.Unproven = !v.Unproven },
+			func() { v.Description = &watchers.Description{} },
+			func() { v.Relapse = crash },
+			func() { v.Verbs = []watchers.Verb{watchers.Restart} },
+			func() { obs.Version.Generation++ },
+			func() { obs.Version.Life += "0" },
+			func() { obs.Held += "paused" },
+			func() { obs.Preferences.Channel += "c" },
+			func() { obs.Labels = map[string]string{"team": obs.Labels["team"] + "t"} },
+		}
+		for range 30 {
+			// Time passes often enough for probation to end.
+			changes[max(rapid.IntRange(-4, len(changes)-1).Draw(t, "change"), 0)]()
+			obs.Verdicts = []watchers.Verdict{v}
+			b.observe(obs)
+		}
+		rested += b.rested
+	})
+	require.Positive(t, rested)
 }

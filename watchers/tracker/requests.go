@@ -211,12 +211,12 @@ func (t *term) remark(ctx context.Context, r agent.Remark) (struct{}, error) {
 
 // note adds a note to the current rollout's thread, if it has been announced.
 func (t *term) note(ctx context.Context, w rollout.Workload, write func(*record.Record) *record.Note) error {
-	l, err := openLedger(ctx, t.Bus, w)
+	l, err := t.open(ctx, w)
 	if err != nil || l.Current == nil {
 		return err
 	}
 	if note := write(&l.Record); note != nil && l.Current.Rollout.Transition > 0 {
-		t.machine(l).tell(false, note)
+		t.machine(&l.Record).tell(false, note)
 	}
 	if err = l.commit(ctx); err != nil {
 		t.queue.Add(w) // A look publishes whatever was saved.

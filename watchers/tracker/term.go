@@ -88,7 +88,7 @@ func (t *Tracker) register(ctx context.Context) (record.Cluster, error) {
 // waiting for the cluster, which may be away.
 func (t *term) load(ctx context.Context) error {
 	return store.Records(t.Bus, t.Cluster).Each(ctx, func(_ string, rec record.Record, _ uint64) (err error) {
-		t.census.saved(rec.Workload, time.Time{})
+		t.census.record(rec.Workload, standing{rest: restOf(&rec, t.machine(&rec).known())})
 		if len(rec.Outbox) > 0 {
 			_, err = openLedger(ctx, t.Bus, rec.Workload)
 		}
@@ -98,7 +98,12 @@ func (t *term) load(ctx context.Context) error {
 
 // Listed implements watchers.Sink.
 func (t *term) Listed(scope watchers.Scope, workloads []rollout.Workload) {
+	// Where there are replicas, a deposed leader may have made one last write.
+	relisted := !t.Bus.Embedded() && t.census.health().CaughtUp
 	for _, w := range t.census.listed(scope, workloads, time.Now().UTC()) {
+		if relisted {
+			t.census.rouse(w)
+		}
 		t.queue.Add(w)
 	}
 	t.wakeSights()
@@ -152,24 +157,32 @@ func (t *term) look(ctx context.Context, w rollout.Workload) (again time.Time, e
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	defer t.lock(w)()
-	l, err := openLedger(ctx, t.Bus, w)
+	var obs watchers.Observation
+	was := t.census.standing(w)
+	if was.rest != nil {
+		if obs, err = t.Platform.Observe(ctx, w, was.rest.known); err != nil || was.rest.outlasts(obs) {
+			return again, err
+		}
+	}
+	l, err := t.open(ctx, w)
 	if err != nil {
 		return again, err
 	}
 	before, version := encode(l.Record), l.Version
 	firstSight, preexisting := t.census.origin(w)
 	l.Preexisting = l.Preexisting || l.isNew() && preexisting
-	m := t.machine(l)
+	m := t.machine(&l.Record)
 	m.firstSight = firstSight
-	obs, err := t.Platform.Observe(ctx, w, m.known())
-	if err != nil {
-		return again, err
+	if was.rest == nil || was.rest.known != m.known() {
+		if obs, err = t.Platform.Observe(ctx, w, m.known()); err != nil {
+			return again, err
+		}
 	}
 	m.now = time.Now().UTC()
 	m.observe(obs)
 
 	onlyCounts := l.Version == version && len(l.Outbox) == 1 && !l.Outbox[0].StateChanged && l.Outbox[0].Note == nil
-	switch due := t.census.lastSaved(w).Add(countsEvery); {
+	switch due := was.savedAt.Add(countsEvery); {
 	case obs.Gone && l.isNew():
 		t.census.forget(w)
 		return again, nil
@@ -177,18 +190,28 @@ func (t *term) look(ctx context.Context, w rollout.Workload) (again time.Time, e
 		t.census.forget(w)
 		return again, l.delete(ctx)
 	case slices.Equal(before, encode(l.Record)):
-		return m.again, nil
 	case onlyCounts && m.now.Before(due):
 		return due, nil
+	default:
+		if err := l.commit(ctx); err != nil {
+			return again, err
+		}
+		was.savedAt = m.now
 	}
-	if err = l.commit(ctx); err == nil {
-		t.census.saved(w, m.now)
+	if !l.isNew() {
+		t.census.record(w, standing{was.savedAt, restOf(&l.Record, m.known())})
 	}
-	return m.again, err
+	return m.again, nil
 }
 
-func (t *term) machine(l *ledger) *machine {
-	return &machine{Timing: t.Timing, rec: &l.Record, now: time.Now().UTC(), frozen: func(w rollout.Workload, labels map[string]string) *rollout.Freeze {
+// open reads a record in order to change it. The caller holds the workload's lock.
+func (t *term) open(ctx context.Context, w rollout.Workload) (*ledger, error) {
+	t.census.rouse(w)
+	return openLedger(ctx, t.Bus, w)
+}
+
+func (t *term) machine(rec *record.Record) *machine {
+	return &machine{Timing: t.Timing, rec: rec, now: time.Now().UTC(), frozen: func(w rollout.Workload, labels map[string]string) *rollout.Freeze {
 		return t.Freezes.Seen(time.Now()).On(w, labels)
 	}}
 }
