@@ -9,7 +9,7 @@ build:
 test:
 	@$(INSTALL) servers >/dev/null
 	@$(INSTALL) browser >/dev/null
-	go test -race -p 2 -timeout 10m ./...
+	go test -race -vet=off -p 2 -timeout 10m ./...
 
 # The fault suite at length. Each process's log is kept under bin/_artifacts.
 SEED ?= 1
@@ -18,6 +18,8 @@ soak:
 	@mkdir -p bin
 	go test ./test/soak -v -count 1 -timeout 30m -artifacts -outputdir $(CURDIR)/bin -long -seed $(SEED)
 
+# The race flag only lets the linters reuse what the tests have compiled.
+lint: export GOFLAGS += -race
 lint:
 	go vet ./...
 	bin=$$($(INSTALL) linter) && "$$bin/golangci-lint" run ./... && "$$bin/actionlint"

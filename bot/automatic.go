@@ -69,7 +69,7 @@ func (b *Bot) patience(e *catalog.Entry) (after time.Duration, wanted bool, inva
 		if err != nil {
 			return 0, true, watchers.Refuse("the workload's auto-rollback setting is %q; write a time such as 2m, or off", e.AutoRollback)
 		}
-		return time.Duration(d), true, nil
+		return d, true, nil
 	}
 	for _, rule := range b.config.Load().AutoRollback {
 		if rule.Match.Matches(e.Workload, e.Labels) {

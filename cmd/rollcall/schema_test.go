@@ -48,7 +48,9 @@ func scalarSchema(t reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[config.Duration](), reflect.TypeFor[scope.Pattern](),
 		reflect.TypeFor[expr.Bool[expr.Body]](), reflect.TypeFor[expr.Bool[expr.Self]](), reflect.TypeFor[expr.Text[expr.Self]]():
 		return &jsonschema.Schema{Type: "string"}
-	case reflect.TypeFor[config.Bytes]():
+	case reflect.TypeFor[config.JSON]():
+		return &jsonschema.Schema{Type: "object"}
+	case reflect.TypeFor[config.Bytes](), reflect.TypeFor[config.Scale]():
 		return &jsonschema.Schema{Extras: map[string]any{"type": []string{"string", "integer"}}}
 	case reflect.TypeFor[config.Right]():
 		return enum(config.Rights())

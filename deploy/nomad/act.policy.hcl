@@ -3,7 +3,7 @@ namespace "*" {
     "list-jobs",
     "read-job",
     "read-logs",          # logs
-    "register-job",       # rollback, restart
+    "register-job",       # rollback, restart, plans
     "promote-deployment", # promote
     "pause-deployment",   # pause, resume
     "fail-deployment",    # abort

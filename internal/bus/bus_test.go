@@ -2,7 +2,6 @@ package bus_test
 
 import (
 	"context"
-	"flag"
 	"log/slog"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/config"
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/test/natstest"
+	_ "github.com/rollcall/rollcall/test/seeded"
 )
 
 const (
@@ -23,8 +23,6 @@ const (
 )
 
 var quiet = slog.New(slog.DiscardHandler)
-
-func init() { _ = flag.Set("rapid.seed", "1") } // the command line overrides it
 
 func embeddedConfig(t *testing.T) *config.Config {
 	return &config.Config{DataDir: t.TempDir() + "/data", NATS: config.NATS{Listen: "127.0.0.1:0"}}

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rollcall/rollcall/internal/config"
+	_ "github.com/rollcall/rollcall/test/seeded"
 )
 
 func TestMain(m *testing.M) {

@@ -24,12 +24,13 @@ import (
 type settings struct {
 	watchers.Settings `json:"-"`
 
-	Kubeconfig string   `yaml:"kubeconfig"`
-	Context    string   `yaml:"context"`
-	Namespaces []string `yaml:"namespaces"`
-	Address    string   `yaml:"address"`
-	Region     string   `yaml:"region"`
-	Labels     []string `yaml:"labels"`
+	Kubeconfig string              `yaml:"kubeconfig"`
+	Context    string              `yaml:"context"`
+	Namespaces []string            `yaml:"namespaces"`
+	Address    string              `yaml:"address"`
+	Region     string              `yaml:"region"`
+	Labels     []string            `yaml:"labels"`
+	Resources  []map[string]string `yaml:"resources"`
 }
 
 func driver(name string, found watchers.Settings) watchers.Driver {
@@ -152,7 +153,8 @@ func TestExampleAndReferenceShowEveryKey(t *testing.T) {
 	visit(reflect.TypeFor[config.Config]())
 
 	c := load(t, example)
-	assert.Equal(t, &settings{Kubeconfig: "~/.kube/config", Context: "prod", Namespaces: []string{"shop", "payments"}}, c.Clusters[0].Settings)
+	assert.Equal(t, &settings{Kubeconfig: "~/.kube/config", Context: "prod", Namespaces: []string{"shop", "payments"},
+		Resources: []map[string]string{{"group": "helm.toolkit.fluxcd.io", "kind": "HelmRelease"}}}, c.Clusters[0].Settings)
 	assert.Equal(t, "prod/shop,shop-*/deployment/* team=checkout", c.Routes[0].Match.String())
 	assert.EqualValues(t, 64*time.Hour, c.Freezes[0].For)
 }

@@ -19,8 +19,11 @@ import (
 // RunPlans is the right to start and steer plans, over each of their targets.
 const RunPlans Right = "plan"
 
-// Restore, as a step's scale, returns to the count from before a scale to zero.
-const Restore = "restore"
+// Scale is a count of instances, a parameter that gives one, or Restore.
+type Scale string
+
+// Restore returns to the count from before a scale to zero.
+const Restore Scale = "restore"
 
 // Plan is a runbook: steps that are taken in order.
 type Plan struct {
@@ -50,7 +53,7 @@ type Step struct {
 	Check   Check  `yaml:"check"`
 	Image   string `yaml:"image"`
 	Patch   JSON   `yaml:"patch"`
-	Scale   string `yaml:"scale"`
+	Scale   Scale  `yaml:"scale"`
 	Remove  bool   `yaml:"remove"`
 	Apply   JSON   `yaml:"apply"`
 	GoAhead string `yaml:"go_ahead"`
@@ -128,8 +131,8 @@ func (p Plan) With(given map[string]string) (values map[string]string, steps []S
 		return nil, nil, err
 	}
 	for i, s := range steps {
-		if s.Scale != "" && !countShape.pattern.MatchString(s.Scale) {
-			return nil, nil, fmt.Errorf("step %d cannot scale to %s; %s", i+1, quote(s.Scale), countShape.remedy)
+		if s.Scale != "" && !countShape.pattern.MatchString(string(s.Scale)) {
+			return nil, nil, fmt.Errorf("step %d cannot scale to %s; %s", i+1, quote(string(s.Scale)), countShape.remedy)
 		}
 	}
 	return values, steps, nil
@@ -195,8 +198,8 @@ func (k *checker) step(at place, p Plan, i int) {
 	k.require(!s.BypassIfDown || gated, at.key("bypass_if_down"), "there is no gate to bypass; add one, or remove bypass_if_down")
 	k.require(action != "check" || s.Check.To != "", at.key("check"), "the check has no version; give it to, and from if two will do")
 	k.require(!strings.ContainsAny(s.Image, " \t\n"), at.key("image"), "%s is not an image; remove the space", quote(s.Image))
-	if s.Scale != "" && !reference.MatchString(s.Scale) {
-		k.fits(at.key("scale"), countShape, s.Scale)
+	if s.Scale != "" && !reference.MatchString(string(s.Scale)) {
+		k.fits(at.key("scale"), countShape, string(s.Scale))
 	}
 	k.require(s.Scale != Restore || slices.ContainsFunc(p.Steps[:i], Step.Parks), at.key("scale"), "there is no count to restore; add an earlier step with scale: 0")
 	if k.has(at.key("timeout")) {
@@ -223,6 +226,6 @@ func (k *checker) gate(at place, p Plan, g Gate) {
 
 // Parks reports whether the step scales to zero.
 func (s Step) Parks() bool {
-	count, err := strconv.Atoi(s.Scale)
+	count, err := strconv.Atoi(string(s.Scale))
 	return err == nil && count == 0
 }

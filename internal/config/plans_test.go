@@ -44,11 +44,11 @@ func TestParametersAreCheckedAndFilledIn(t *testing.T) {
 	require.NoError(t, err)
 	_, steps, err := cfg.Plans[0].With(map[string]string{"version": "v2"})
 	require.NoError(t, err)
-	assert.Equal(t, []string{"x:v2", "2"}, []string{steps[0].Image, steps[1].Scale})
+	assert.Equal(t, []string{"x:v2", "2"}, []string{steps[0].Image, string(steps[1].Scale)})
 
 	for want, given := range map[string]map[string]string{
 		"needs version=VALUE":    nil,
-		`did you mean "version"`: {"verison": "v2"},
+		`did you mean "version"`: {"versin": "v2"},
 		"does not match":         {"version": "v2-and-more"},
 		"is not one word":        {"version": "v2", "count": `2","Remove":true`},
 		`cannot scale to "many"`: {"version": "v2", "count": "many"},

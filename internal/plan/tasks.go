@@ -67,7 +67,7 @@ func taskOf(s config.Step) Task {
 	case s.Parks():
 		t.Kind, t.Edit.Count = Set, new(0)
 	case s.Scale != "":
-		count, _ := strconv.Atoi(s.Scale) // Checked with the parameters.
+		count, _ := strconv.Atoi(string(s.Scale)) // Checked with the parameters.
 		t.Kind, t.Edit.Count = Scale, &count
 	case s.GoAhead != "":
 		t.Kind, t.Timeout = GoAhead, cmp.Or(time.Duration(s.Timeout), personTimeout)

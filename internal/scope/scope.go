@@ -84,19 +84,6 @@ func Parse(texts ...string) (Patterns, error) {
 	return patterns, nil
 }
 
-// UnmarshalYAML reads a string or a list of strings.
-func (p *Patterns) UnmarshalYAML(unmarshal func(any) error) (err error) {
-	var texts []string
-	if unmarshal(&texts) != nil {
-		texts = make([]string, 1)
-		if err := unmarshal(&texts[0]); err != nil {
-			return err
-		}
-	}
-	*p, err = Parse(texts...)
-	return err
-}
-
 // Match reports whether any of the patterns matches text.
 func (p Patterns) Match(text string) bool {
 	return slices.ContainsFunc(p, func(one Pattern) bool { return one.glob.Match(text) })

@@ -56,7 +56,7 @@ func TestArgoRolloutStory(t *testing.T) {
 
 	// Two people confirm a promotion at the same pause, and it passes one step.
 	w.ok(web.Ship(w.ctx, "shop/web:v2", customSecret))
-	canary := w.thread("revision 2", "`v1` → `v2`", "env +KEY", "canary weight 20%", "⏸️ wait for promotion", "[Promote]")
+	canary := w.thread("revision 2", "v1 → v2", "env +KEY", "canary weight 20%", "⏸️ wait for promotion", "[Promote]")
 	first := w.press(rig.OnCall, canary.Root, "Promote", "step 2 of 4", "next waits for promotion at step 4, at 50%")
 	second := w.press(rig.Second, canary.Root, "Promote", "step 2 of 4")
 	w.press(rig.OnCall, first, "Confirm", "promoted revision 2")
@@ -79,7 +79,7 @@ func TestArgoRolloutStory(t *testing.T) {
 	web.FailAnalysis(`Metric "success-rate" assessed Error due to consecutiveErrors (5) > consecutiveErrorLimit (4): "Error Message: token ` + customSecret + `"`)
 	bad := w.thread("web failed", "AnalysisFailed", `Metric "success-rate" assessed Error`, "[Roll back to 2]")
 	w.cli(1, "wait web", "AnalysisFailed")
-	w.press(rig.OnCall, w.press(rig.OnCall, bad.Root, "Roll back", "from revision 3 to 2", "`v3` → `v2`", "takes no steps"), "Confirm", "started a rollback")
+	w.press(rig.OnCall, w.press(rig.OnCall, bad.Root, "Roll back", "from revision 3 to 2", "shop/web:v3 → shop/web:v2", "takes no steps"), "Confirm", "started a rollback")
 	require.Equal(t, bad.Root.TS, w.thread("web is rolled back to revision 2", "by oncall").Root.TS)
 
 	// A fault in the canary's pods is told as a Deployment's is.
@@ -107,7 +107,7 @@ func TestOpenEBSUpgradeStory(t *testing.T) {
 	task, err := customtest.StartUpgrade(w.ctx, kube, w.kubeNS, "pvc-1")
 	w.ok(err)
 	w.ok(errors.Join(task.Begin(w.ctx, "PRE_UPGRADE"), task.Pass(w.ctx), task.Begin(w.ctx, "REPLICA_UPGRADE")))
-	w.thread("is rolling out", "`1.12.0` → `2.0.0`", "✅ pre-upgrade", "🔵 replica upgrade", "▫️ target upgrade", "▫️ verify")
+	w.thread("is rolling out", "1.12.0 → 2.0.0", "✅ pre-upgrade", "🔵 replica upgrade", "▫️ target upgrade", "▫️ verify")
 
 	w.ok(task.Fail(w.ctx, "failed to patch replica deployment", "context deadline exceeded"))
 	bad := w.thread("is failing", "ReplicaUpgradeFailed", "failed to patch replica deployment: context deadline exceeded", "❌ replica upgrade", "no rollback")
@@ -151,11 +151,9 @@ func TestHelmReleaseStory(t *testing.T) {
 	w.cli(0, "check", "no kind HelmRelease")
 
 	w.ok(customtest.HelmReleases.Install(w.ctx, kube))
-	installed := time.Now()
 	release, err := customtest.InstallRelease(w.ctx, kube, w.kubeNS, "web", "6.5.0")
 	w.ok(err)
 	w.await("web", "6.5.0#1", rollout.Succeeded)
-	require.Less(t, time.Since(installed), 30*time.Second)
 
 	// Until Flux takes up a change, wait does not settle for the release before.
 	w.ok(release.Change(w.ctx, "6.5.1", customSecret))

@@ -61,7 +61,7 @@ plans:
     params: {generation: {pattern: '\d+'}}
     steps:
       - targets: [infra/us-central1/deployment/network]
-        apply: {serviceAccount: terraform, terraformBlueprint: {gcsSource: "gs://blueprints/network.zip#${generation}"}}`, infrastub.Project, google.Addr)))
+        apply: {serviceAccount: %s, terraformBlueprint: {gcsSource: "gs://blueprints/network.zip#${generation}"}}`, infrastub.Project, google.Addr, infrastub.ServiceAccount)))
 	w.ok(w.Start(w.ctx))
 	applying := func(revisions int, generation string) {
 		w.eventually(func() error {

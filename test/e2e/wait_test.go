@@ -66,7 +66,7 @@ func TestWaitWithNoConfigurationAndRightsInOneNamespace(t *testing.T) {
 	pipeline := func(s scene, env ...string) {
 		own := *s.Rollcall
 		own.Env = append([]string{"HOME=" + s.Dir, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, env...)
-		s.world.Rollcall = &own
+		s.Rollcall = &own
 	}
 	w.playScenes(map[string]func(scene){
 		"web": func(s scene) {

@@ -149,7 +149,9 @@ type Result struct {
 }
 
 // String returns all of it, for a failure's message or a search.
-func (r Result) String() string { return fmt.Sprintf("%s%s(exit status %d)", r.Stdout, r.Stderr, r.Status) }
+func (r Result) String() string {
+	return fmt.Sprintf("%s%s(exit status %d)", r.Stdout, r.Stderr, r.Status)
+}
 
 // Run runs a terminal command to its end. One that cannot be run has status -1.
 func (r *Rollcall) Run(ctx context.Context, args ...string) Result {

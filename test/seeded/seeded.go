@@ -1,4 +1,4 @@
-// Package seeded, once imported, gives property tests a fixed seed, so that a
+// Package seeded gives the property tests that import it a fixed seed, so that a
 // run can be repeated. The flag -rapid.seed chooses another.
 package seeded
 

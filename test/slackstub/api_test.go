@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/rollcall/rollcall/test/seeded"
 	"github.com/rollcall/rollcall/test/slackstub"
 )
 

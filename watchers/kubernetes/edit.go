@@ -164,10 +164,10 @@ func (d *draft) wanted() (patch fields, err error) {
 	case d.Image != "":
 		part, err := d.PartFor(d.standing.Images)
 		return fields{"spec": fields{"template": fields{"spec": fields{"containers": []fields{{"name": part, "image": d.Image}}}}}}, err
-	case d.Edit.Count != nil && d.workload.kind == daemonSet:
+	case d.Count != nil && d.workload.kind == daemonSet:
 		return nil, watchers.Refuse("%s is a DaemonSet, which has no count to set", d.Target.Name)
-	case d.Edit.Count != nil:
-		return fields{"spec": fields{"replicas": *d.Edit.Count}}, nil
+	case d.Count != nil:
+		return fields{"spec": fields{"replicas": *d.Count}}, nil
 	case d.Undo != "":
 		for _, u := range d.undos() {
 			if u.ID == d.Undo {
@@ -175,7 +175,7 @@ func (d *draft) wanted() (patch fields, err error) {
 			}
 		}
 		return nil, watchers.Refuse("%s no longer has a record of what the patch replaced: reverse it by hand", d.meta.GetName())
-	case d.Edit.Patch != nil && json.Unmarshal(d.Edit.Patch, &patch) != nil:
+	case d.Patch != nil && json.Unmarshal(d.Patch, &patch) != nil:
 		return nil, watchers.Refuse("the patch is not an object")
 	}
 	return patch, nil
@@ -194,7 +194,7 @@ func (d *draft) sign() error {
 		annotations[templateAnnotation] = trimWorkload(d.after).template.id() + " " + d.By
 		annotations[actorAnnotation], annotations[causeAnnotation] = d.By, "plan run by "+d.By+causeSuffix
 	}
-	if d.Edit.Patch != nil {
+	if d.Patch != nil {
 		reverse, err := strategicpatch.CreateTwoWayMergeMapPatch(declared(d.after), declared(d.before), d.before)
 		if err != nil {
 			return watchers.Refuse("the patch of %s could not be reversed, so it was not made", d.meta.GetName())

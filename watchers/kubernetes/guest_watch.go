@@ -253,13 +253,13 @@ func (v *visit) investigate(ctx context.Context, name rollout.Workload, j *heari
 		v.mu.Unlock()
 	}
 	if j.history = f.history; len(f.history) > 0 {
-		j.snapshot, err = v.session.evidence.gather(ctx, name, j.snapshot, true)
+		j.snapshot, err = v.evidence.gather(ctx, name, j.snapshot, true)
 	}
 	return f, err
 }
 
 func (v *visit) dismiss(name rollout.Workload) {
-	v.session.evidence.release(name)
+	v.evidence.release(name)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(v.files, name)

@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"context"
 	"log/slog"
-	"sync"
 
 	"k8s.io/klog/v2"
 )
@@ -11,15 +10,13 @@ import (
 // maxVerbosity stays far below the levels at which client-go logs request bodies.
 const maxVerbosity = 2
 
-var redirectKlog sync.Once
+// What client-go logs without a context would go to standard error. klog may be set only before its first use.
+func init() {
+	klog.SetLoggerWithOptions(libraryLogger(slog.New(slog.DiscardHandler)), klog.ContextualLogger(true))
+}
 
 // libraryLogger returns a logger for client-go that writes to log at debug level.
-// The first call also redirects what client-go logs without a context.
-func libraryLogger(log *slog.Logger) klog.Logger {
-	logger := klog.New(debugSink{log})
-	redirectKlog.Do(func() { klog.SetLoggerWithOptions(logger, klog.ContextualLogger(true)) })
-	return logger
-}
+func libraryLogger(log *slog.Logger) klog.Logger { return klog.New(debugSink{log}) }
 
 type debugSink struct{ log *slog.Logger }
 

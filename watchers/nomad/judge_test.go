@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rollcall/rollcall/rollout"
+	_ "github.com/rollcall/rollcall/test/seeded"
 	"github.com/rollcall/rollcall/watchers"
 )
 

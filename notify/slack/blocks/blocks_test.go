@@ -1,7 +1,6 @@
 package blocks_test
 
 import (
-	"flag"
 	"strings"
 	"testing"
 
@@ -12,14 +11,9 @@ import (
 
 	"github.com/rollcall/rollcall/internal/view"
 	"github.com/rollcall/rollcall/notify/slack/blocks"
+	_ "github.com/rollcall/rollcall/test/seeded"
 	"github.com/rollcall/rollcall/test/slackstub"
 )
-
-// TestMain fixes the seed. A -rapid.seed flag still overrides it.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	m.Run()
-}
 
 // shower returns a function that posts a message, edits it to itself, and returns what Slack shows.
 func shower(t *testing.T) func(require.TestingT, view.Message) slackstub.Message {
