@@ -53,6 +53,7 @@ func Serve(ctx context.Context, o Options, terminal Terminal) (err error) {
 
 	base := newStage(ctx, fail)
 	defer base.stop()
+	base.run(keepSmall)
 	freezes := freeze.NewBoard(b)
 	base.run(freezes.Run)
 	var h *hub

@@ -112,7 +112,7 @@ func (t *trial) queries(s *subject) error {
 				i := round * 47 % fleet.copies
 				line, expected := name+" "+fleet.name(i), map[string]string{"status": fleet.name(i), "history": "-hold"}[name]
 				if name == "list" {
-					line, expected = name, "rollouts"
+					line, expected = name, "succeeded"
 				}
 				d, err := f.time(line, expected)
 				if err != nil {
@@ -146,7 +146,7 @@ func (t *trial) otherCommands(s *subject, scale string, first int) error {
 			return fmt.Errorf("%s did not begin to fail: %s", name, result)
 		}
 		lines := [][2]string{
-			{"help", "rollback"}, {"list --all", "rollouts"}, {"status " + name + " --verbose", name}, {"status no-such-thing", "no-such-thing"},
+			{"help", "rollback"}, {"list --all", "workloads"}, {"status " + name + " --verbose", name}, {"status no-such-thing", "no-such-thing"},
 			{"diff " + name, "v2-crash"}, {"logs " + name, name}, {"pause " + name, "paused"}, {"resume " + name, "resumed"},
 			{"promote " + name, ""}, {"abort " + name, ""}, {"rollback " + name, name}, {"restart " + fleet.name(i+2*fleet.namespaces), "restart"},
 			{"freeze prod/" + namespace + " --for 1h sale", namespace}, {"unfreeze prod/" + namespace, namespace}, {"audit", "pause"},

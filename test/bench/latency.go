@@ -103,7 +103,7 @@ func measureLatency(t *trial) error {
 
 // crash has the held pod of a rollout run out of memory.
 func (t *trial) crash(s *subject, i int, causes *race) error {
-	pods, err := t.fleet.Core.Pods(fleet.namespace(i)).Watch(t.ctx, metav1.ListOptions{LabelSelector: "app=" + fleet.name(i)})
+	pods, err := t.fleet.Core.Pods(fleet.namespace(i)).Watch(t.ctx, metav1.ListOptions{LabelSelector: "app=" + fleet.name(i), ResourceVersion: "0"})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/watch"
 
 	"github.com/rollcall/rollcall/rollout"
 	"github.com/rollcall/rollcall/test/kubetest"
@@ -126,7 +128,8 @@ func (t *trial) watchRollouts(c *kubetest.Cluster, evidence *sightings) (stop fu
 	if err != nil {
 		return nil, err
 	}
-	changes, err := c.Apps.Deployments("").Watch(t.ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion})
+	// The API server drops a watcher that falls behind.
+	changes, err := watch.NewRetryWatcherWithContext(t.ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: c.Apps.Deployments("").Watch})
 	if err != nil {
 		return nil, err
 	}
