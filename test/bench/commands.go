@@ -150,7 +150,7 @@ func (t *trial) otherCommands(s *subject, scale string, first int) error {
 			{"diff " + name, "v2-crash"}, {"logs " + name, name}, {"pause " + name, "paused"}, {"resume " + name, "resumed"},
 			{"promote " + name, ""}, {"abort " + name, ""}, {"rollback " + name, name}, {"restart " + fleet.name(i+2*fleet.namespaces), "restart"},
 			{"freeze prod/" + namespace + " --for 1h sale", namespace}, {"unfreeze prod/" + namespace, namespace}, {"audit", "pause"},
-			{"stats", "rollout"},
+			{"stats", "deployment"},
 		}
 		var timings []timing
 		for _, line := range lines {

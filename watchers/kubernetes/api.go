@@ -25,8 +25,9 @@ import (
 )
 
 const (
-	// pageSize bounds how many untrimmed objects are in memory for one list.
-	pageSize = 200
+	// A list's pages are sized by those before to about pageBytes, which bounds what is in memory untrimmed.
+	pageBytes          = 2 << 20
+	firstPage, maxPage = 50, 500
 	// requestTimeout bounds every request but a watch.
 	requestTimeout = 30 * time.Second
 	// quiet is how long a connection may be silent before it is pinged, and how long the answer may take.
@@ -52,6 +53,8 @@ var (
 type query struct {
 	resource
 	namespace, labels, fields string
+	// cached lets the API server answer from its cache, which is quicker and may be stale.
+	cached bool
 }
 
 func named(r resource, namespace, name string) query {
@@ -131,12 +134,18 @@ func (a *api) get(q query, options metav1.ListOptions) *rest.Request {
 // each object. It also returns the list's resource version.
 func list[T any](ctx context.Context, a *api, q query, trim func(runtime.Object) T) ([]T, string, error) {
 	var items []T
-	options := metav1.ListOptions{Limit: pageSize}
+	options := metav1.ListOptions{Limit: firstPage}
+	if q.cached {
+		options = metav1.ListOptions{ResourceVersion: "0"}
+	}
 	for {
-		page, err := a.get(q, options).Timeout(requestTimeout).Do(ctx).Get()
+		answer := a.get(q, options).Timeout(requestTimeout).Do(ctx)
+		page, err := answer.Get()
 		if err != nil {
 			return nil, "", err
 		}
+		body, _ := answer.Raw()
+		options.Limit = min(1+int64(meta.LenList(page)*pageBytes/len(body)), maxPage)
 		position, err := meta.ListAccessor(page)
 		if err != nil {
 			return nil, "", err

@@ -140,7 +140,7 @@ func (s *session) close(name rollout.Workload) {
 
 func (s *session) readDossier(ctx context.Context, w *workload, known watchers.Known) (*dossier, error) {
 	q := w.related(w.kind.revisions())
-	sources, err := s.api.sources(ctx, w)
+	sources, err := s.api.promptSources(ctx, w)
 	switch {
 	case apierrors.IsForbidden(err):
 		s.warnOnce(missingRight("list", q) + "; until then verdicts rest on counts alone")

@@ -91,7 +91,25 @@ func controllerOf(m metav1.Object) types.UID {
 
 // sources reads a workload's revisions, oldest first.
 func (a *api) sources(ctx context.Context, w *workload) ([]source, error) {
-	all, _, err := list(ctx, a, w.related(w.kind.revisions()), trimRevision)
+	return a.sourcesIn(ctx, w.related(w.kind.revisions()), w)
+}
+
+// promptSources is sources, but quicker for a Deployment that has just been given a revision.
+// A cache that holds that revision holds all before it.
+func (a *api) promptSources(ctx context.Context, w *workload) ([]source, error) {
+	if w.kind == deployment && !w.current() {
+		q := w.related(replicaSets)
+		q.cached = true
+		all, err := a.sourcesIn(ctx, q, w)
+		if n := len(all); err != nil || n > 0 && all[n-1].number == w.number && all[n-1].runs(w) {
+			return all, err
+		}
+	}
+	return a.sources(ctx, w)
+}
+
+func (a *api) sourcesIn(ctx context.Context, q query, w *workload) ([]source, error) {
+	all, _, err := list(ctx, a, q, trimRevision)
 	all = slices.DeleteFunc(all, func(s source) bool { return s.owner != w.uid || s.number == 0 })
 	slices.SortFunc(all, func(a, b source) int { return cmp.Compare(a.number, b.number) })
 	if w.kind == deployment {
