@@ -15,7 +15,7 @@ import (
 const (
 	maxBatch = 256
 	// heartbeat is how often the server shows that an idle consumer is still there.
-	heartbeat = 2 * time.Second
+	heartbeat = requestTimeout / 2
 	// longPull is how long one request waits for a message.
 	longPull = 30 * time.Second
 	// abandonedAfter is when the server drops a temporary consumer that nobody reads.

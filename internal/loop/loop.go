@@ -6,16 +6,12 @@ import (
 	"time"
 )
 
-// Every calls do at once and then at each interval, until ctx ends.
+// Every calls do at once and then at each multiple of interval, until ctx ends.
+// Chores therefore run together, and an idle process wakes less often.
 func Every(ctx context.Context, interval time.Duration, do func()) {
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
-	for {
-		do()
-		select {
-		case <-ctx.Done():
+	for do(); ; do() {
+		if Sleep(ctx, time.Until(time.Now().Truncate(interval).Add(interval))); ctx.Err() != nil {
 			return
-		case <-tick.C:
 		}
 	}
 }

@@ -14,9 +14,10 @@ import (
 const (
 	// gcPercent halves Go's default headroom, unless GOGC is set. The heap is small, so collections are cheap.
 	gcPercent = 50
-	// A burst has allocated at least burstBytes, and is over once a spell of calmFor allocates under calmBytes.
+	// A burst allocates at least burstBytes, and a calm second under calmBytes.
 	burstBytes, calmBytes = 16 << 20, 1 << 20
-	calmFor               = 4 * time.Second
+	// calmSeconds outlasts the ten for which the embedded server caches what it has read.
+	calmSeconds = 12
 )
 
 // keepSmall returns to the system what each burst of work leaves behind, such as a
@@ -27,15 +28,18 @@ func keepSmall(ctx context.Context) error {
 	}
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var before, tidied uint64
-	loop.Every(ctx, calmFor, func() {
+	calm := 0
+	loop.Every(ctx, time.Second, func() {
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
-		if now-tidied >= burstBytes && now-before < calmBytes {
+		if calm++; now-before >= calmBytes {
+			calm = 0
+		}
+		if before = now; calm >= calmSeconds && now-tidied >= burstBytes {
 			runtime.GC() // Pooled buffers outlive one collection.
 			debug.FreeOSMemory()
 			tidied = now
 		}
-		before = now
 	})
 	return nil
 }

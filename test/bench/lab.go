@@ -21,7 +21,7 @@ import (
 const (
 	module = "github.com/rollcall/rollcall"
 	// settling is how long a process is left alone before its memory is read.
-	settling = 15 * time.Second
+	settling = 20 * time.Second
 )
 
 // lab is what the measures share.
