@@ -97,10 +97,20 @@ func (s *session) clusterNames() string {
 }
 
 func byUrgency(a, b *catalog.Entry) int {
-	rank := func(e *catalog.Entry) int {
-		return slices.Index([]bool{e.State == rollout.Failing, e.State.Waiting(), !e.State.Final(), !e.Gone && (e.State.Bad() || e.Relapsed), true}, true)
+	if a.State != b.State || a.Gone != b.Gone || a.Relapsed != b.Relapsed {
+		if order := cmp.Compare(urgency(a), urgency(b)); order != 0 {
+			return order
+		}
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), b.StartedAt.Compare(a.StartedAt), cmp.Compare(a.ID, b.ID))
+	if order := b.StartedAt.Compare(a.StartedAt); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.ID, b.ID)
+}
+
+// urgency is lowest for what most needs a person.
+func urgency(e *catalog.Entry) int {
+	return slices.Index([]bool{e.State == rollout.Failing, e.State.Waiting(), !e.State.Final(), !e.Gone && (e.State.Bad() || e.Relapsed), true}, true)
 }
 
 func tally(entries []*catalog.Entry) string {

@@ -8,12 +8,17 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/rollcall/rollcall/internal/loop"
 )
 
 const (
 	// gcPercent halves Go's default headroom, unless GOGC is set. The heap is small, so collections are cheap.
 	gcPercent = 50
+	// limitShare of a container's memory limit is Go's soft limit, unless GOMEMLIMIT is set.
+	// The rest is for the binary's pages and a CLI in the same container.
+	limitShare = 0.65
 	// A burst allocates at least burstBytes, and a calm second under calmBytes.
 	burstBytes, calmBytes = 16 << 20, 1 << 20
 	// calmSeconds outlasts the ten for which the embedded server caches what it has read.
@@ -26,6 +31,7 @@ func keepSmall(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	_, _ = memlimit.Set(memlimit.WithRatio(limitShare)) // It fails where there are no cgroups, and so no limit.
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var before, tidied uint64
 	calm := 0

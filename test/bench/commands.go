@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"log"
 	"slices"
 	"strings"
 	"time"
@@ -78,6 +77,8 @@ func measureCommands(t *trial) error {
 	if err := recordHistory(t.ctx, s, 100_000/fleet.copies); err != nil {
 		return err
 	}
+	// Written within a minute, the history would all be in JetStream's window for duplicates, which is in memory.
+	t.sleep(2 * time.Minute)
 	if err := s.start(); err != nil {
 		return err
 	}
@@ -90,20 +91,36 @@ func measureCommands(t *trial) error {
 		"no growth: ≤ +5%", after.resident <= 1.05*before.resident,
 	})
 	t.table.add(row{measure: "Ready after a restart with them", value: seconds(s.readyIn)})
-	if err := t.queries(s); err != nil {
+	rows, err := t.queries(s)
+	if err != nil {
 		return err
+	}
+	for _, r := range rows {
+		t.table.add(r)
 	}
 	if after, err = usageOf(s.Process); err != nil {
 		return err
 	}
 	t.table.add(row{"Peak, restart and those queries", after.peak.String(), "", "≤ " + peakTarget.String(), after.peak <= peakTarget})
-	return t.otherCommands(s, "5,000 workloads", 3000)
+	if err := t.otherCommands(s, "5,000 workloads", 3000); err != nil {
+		return err
+	}
+	s.Env = append(s.Env, "GOMEMLIMIT=166MiB")
+	if err := s.restart(); err != nil {
+		return err
+	}
+	if _, err := t.queries(s); err != nil {
+		return err
+	}
+	after, err = usageOf(s.Process)
+	t.table.add(row{"That peak, with the soft limit that a 256 MiB container sets", after.peak.String(), "", "< 256 MiB", after.peak < 256*mib})
+	return err
 }
 
-func (t *trial) queries(s *subject) error {
+func (t *trial) queries(s *subject) (rows []row, err error) {
 	const rounds = 100
 	if err := s.slack.WaitForSocket(t.ctx); err != nil {
-		return err
+		return nil, err
 	}
 	for _, f := range s.fronts() {
 		for _, name := range []string{"list", "status", "history"} {
@@ -116,14 +133,14 @@ func (t *trial) queries(s *subject) error {
 				}
 				d, err := f.time(line, expected)
 				if err != nil {
-					return err
+					return nil, err
 				}
 				took = append(took, d)
 			}
-			t.table.add(row{fmt.Sprintf("`%s`, %s, %d times", name, f.name, rounds), took.String(), "", "p99 < 50 ms", took.percentile(99) < queryTarget})
+			rows = append(rows, row{fmt.Sprintf("`%s`, %s, %d times", name, f.name, rounds), took.String(), "", "p99 < 50 ms", took.percentile(99) < queryTarget})
 		}
 	}
-	return nil
+	return rows, nil
 }
 
 // otherCommands times each once through each front, on workloads from first on, and reports the slowest.
@@ -161,7 +178,6 @@ func (t *trial) otherCommands(s *subject, scale string, first int) error {
 			timings = append(timings, timing{strings.Fields(line[0])[0], took})
 			t.sleep(50 * time.Millisecond) // The controllers act on one before the next.
 		}
-		log.Printf("  %s, %s: %v", f.name, scale, timings)
 		slices.SortFunc(timings, func(a, b timing) int { return cmp.Compare(b.took, a.took) })
 		t.table.add(row{
 			measure: fmt.Sprintf("%d other commands, %s, %s", len(timings), f.name, scale),

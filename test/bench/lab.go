@@ -87,7 +87,7 @@ type trial struct {
 }
 
 func (l *lab) try(ctx context.Context, run func(*trial) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 6*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 8*time.Minute)
 	t := &trial{lab: l, ctx: ctx}
 	defer func() {
 		cancel()
