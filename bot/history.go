@@ -59,7 +59,9 @@ func outcomeWords(r rollout.Rollout) string {
 
 func historyNote(r rollout.Rollout) view.Line {
 	var restores, actor view.Line
-	if r.Restores != "" {
+	if r.Restores != "" && r.Workload.IsPlan() {
+		restores = view.Line{view.Text("undoes run " + r.Restores)}
+	} else if r.Restores != "" {
 		restores = view.Line{view.Text("rollback to " + r.Restores)}
 	}
 	if r.Origin.Actor != "" {

@@ -92,6 +92,12 @@ func (s *session) prepareOrder(ctx context.Context, entry *AuditEntry) (p previe
 		// A cluster that is out of view must not keep the others from being mended.
 		surveys, _ = s.surveyAll(ctx, next.Tasks)
 	}
+	o.Frees = map[int][]string{}
+	for i, survey := range surveys {
+		if survey.Needed && len(survey.Blockers) > 0 {
+			o.Frees[i] = survey.Blockers
+		}
+	}
 	p = preview{Entry: *entry, Request: s.request, Plan: &o, Shown: o.show(&run, &next, surveys, entry.Why)}
 	if o.Verb == plan.Start && s.caller.Slack && !fitsSlack(p.Shown) {
 		return p, false, fmt.Errorf("plan %s has more steps than Slack can show in a preview; run it from a terminal, or make it several plans", o.Plan)

@@ -49,6 +49,9 @@ func (o planOrder) show(run, next *plan.Run, surveys []agent.Surveyed, why strin
 			now = standing(t, surveys[i])
 		}
 		lines = append(lines, view.Join(view.Line{view.Textf("%d. %s", t.Step, t.Name)}, view.Line{view.Text(t.Edit.Target.Place())}, view.Line{view.Text(now)}))
+		if blockers := o.Frees[i]; blockers != nil {
+			lines = append(lines, view.Line{view.Textf("↳ ⚠️ deletes %s, which is not ready and would block it", strings.Join(blockers, ", "))})
+		}
 		if i+1 == len(next.Tasks) || next.Tasks[i+1].Step != t.Step {
 			lines = append(lines, terms(t)...)
 		}
@@ -84,10 +87,15 @@ func standing(t plan.Task, s agent.Surveyed) string {
 		return "gone"
 	case t.Edit.Count != nil:
 		return "now " + story.Count(s.Count, "instance")
+	case !s.Needed && t.Writes > 0:
+		return "written, and waits for it to succeed"
 	case !s.Needed:
 		return "already done"
 	case t.Kind == plan.Image:
 		part, _ := t.Edit.PartFor(s.Images) // The survey has found it.
+		if t.WasImage != "" && t.WasImage != s.Images[part] {
+			return "⚠️ now " + s.Images[part] + ", which this plan did not set"
+		}
 		return "now " + s.Images[part]
 	}
 	return ""
@@ -109,6 +117,7 @@ func terms(t plan.Task) (lines []view.Line) {
 	}
 	add(t.BypassIfDown && t.Gate.URL != "", "⚠️ a target with nothing ready bypasses the gate")
 	add(t.AtOnceIfDown, "⚠️ if no target has anything ready, all are changed at once, with no gate")
+	add(t.Risky, "⚠️ this returns to a revision that had failed; rollback "+t.Edit.Target.Name+" returns to the last good one")
 	add(t.Kind == plan.Remove && t.Phase != plan.Skipped, "⚠️ a removal cannot be rolled back")
 	return lines
 }

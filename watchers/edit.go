@@ -42,6 +42,8 @@ type Edit struct {
 
 	// Part is the container or task that Image is for, or the group that Count is for.
 	Part string `json:"part,omitempty"`
+	// Frees are the Standing.Blockers that the preview showed. The write deletes those that still block it.
+	Frees []string `json:"frees,omitempty"`
 	// Object is the kind/name of something in the target's namespace, such as its
 	// Service. Patch and Undo then apply to that, and Standing describes it.
 	Object string `json:"object,omitempty"`
@@ -88,6 +90,8 @@ type Standing struct {
 	// finished with it: every wanted instance runs it and is ready or, if none is
 	// wanted, the last has gone.
 	Steady bool `json:"steady,omitempty"`
+	// Blockers are instances that keep the edit from rolling out until they are deleted.
+	Blockers []string `json:"blockers,omitempty"`
 	// Fault says why an edit that landed has come to nothing, if no rollout will.
 	Fault string `json:"fault,omitempty"`
 }

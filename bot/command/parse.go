@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"io"
 	"strings"
 
@@ -48,8 +49,13 @@ func Explain(root *cobra.Command, words []string, err error) error {
 	if _, _, unknown := root.Find(words); unknown == nil {
 		return err
 	}
-	problem := "there is no command " + words[0]
-	if near := root.SuggestionsFor(words[0]); len(near) > 0 {
+	// Flags may come before the command.
+	flags := root.PersistentFlags()
+	flags.SetInterspersed(false)
+	_ = flags.Parse(words)
+	typed := cmp.Or(flags.Arg(0), words[0])
+	problem := "there is no command " + typed
+	if near := root.SuggestionsFor(typed); len(near) > 0 {
 		problem += " (did you mean " + strings.Join(near[:min(len(near), 3)], " or ") + "?)"
 	}
 	return UsageError{problem, root.Name() + " help"}

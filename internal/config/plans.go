@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -216,6 +217,8 @@ func (k *checker) step(at place, p Plan, i int) {
 
 func (k *checker) gate(at place, p Plan, g Gate) {
 	k.require(!reference.MatchString(asJSON(g)), at, "a gate takes no parameter, since those come from chat; write it out")
+	u, err := url.Parse(g.URL)
+	k.require(err != nil || u.User == nil, at.key("url"), "a gate cannot log in; give it an address that needs no credential, such as a proxy's")
 	k.url(at.key("url"), g.URL, "http", "https")
 	if k.has(at.key("every")) {
 		k.atLeast(at.key("every"), g.Every, 10*time.Millisecond)

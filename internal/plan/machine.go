@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/agent"
@@ -154,15 +155,17 @@ func (r *Run) prepare(t *Task, f Facts) Move {
 		return r.wait(t, f, cmp.Or(t.Detail, "the write has not gone through"))
 	}
 	r.Held, t.Detail, t.Edit.Base = "", "", s.Base
-	r.remember(t, s.Standing)
+	r.remember(t, s)
 	return Write
 }
 
 // remember notes what the write at hand sets, and what it replaces.
-func (r *Run) remember(t *Task, s watchers.Standing) {
+func (r *Run) remember(t *Task, s *agent.Surveyed) {
 	if t.Writes == 0 {
 		part, _ := t.Edit.PartFor(s.Images) // For an image, the survey has found it.
-		t.WasImage, t.WasCount = s.Images[part], s.Count
+		earlier := r.Spoilt[t.spoilt(s.Images[part])]
+		t.WasImage, t.WasCount = cmp.Or(earlier, s.Images[part]), s.Count
+		t.WasBad = s.Rolls && (earlier == "" || t.Kind != Image) && s.Rollout != nil && (s.Rollout.State.Bad() || s.Rollout.Relapse != nil)
 	}
 	if t.Edit.Count != nil {
 		t.Wrote = *t.Edit.Count
@@ -239,6 +242,8 @@ func (r *Run) settle(t *Task, f Facts) Move {
 	case t.Kind == Remove:
 	case made && t.Edit.Count != nil && s.Count != t.Wrote:
 		return r.fail(f.Now, "Changed", fmt.Sprintf("something else has scaled %s to %d", t.Edit.Target.Name, s.Count))
+	case len(s.Blockers) > 0:
+		return r.wait(t, f, "blocked by "+strings.Join(s.Blockers, ", ")+", which is not ready: mend or delete it")
 	case s.Own && s.Rollout.State != rollout.Succeeded:
 		return r.wait(t, f, fmt.Sprintf("revision %s %s · %s", s.Rollout.Revision, story.Phrase(s.Rollout.State), story.Progress(*s.Rollout)))
 	case !s.Steady || !s.Judged:

@@ -40,6 +40,8 @@ type Order struct {
 	// Params and Tasks are for Start.
 	Params map[string]string `json:"params,omitempty"`
 	Tasks  []Task            `json:"tasks,omitempty"`
+	// Frees has, by the index of a task, the blocking instances that the preview said it would delete.
+	Frees map[int][]string `json:"frees,omitempty"`
 }
 
 // Signature is who gives an order, and when. Its ID is the preview's.
@@ -70,6 +72,9 @@ func (r Run) Obey(o Order, s Signature) (Run, error) {
 	var err error
 	if o.Verb == Start || o.Verb == Retry || o.Verb == Rollback {
 		r, err = r.successor(o, s)
+		for i := range r.Tasks {
+			r.Tasks[i].Edit.Frees = o.Frees[i]
+		}
 	} else {
 		err = r.steer(o, s)
 	}
@@ -103,7 +108,7 @@ func (r *Run) steer(o Order, s Signature) error {
 
 func (r *Run) successor(o Order, s Signature) (Run, error) {
 	next := Run{
-		Plan: o.Plan, Number: r.Number + 1, Params: r.Params, Parked: r.Parked,
+		Plan: o.Plan, Number: r.Number + 1, Params: r.Params, Parked: r.Parked, Spoilt: r.spoilt(),
 		Key: s.ID, Orders: r.Orders, By: s.By, Why: s.Why, StartedAt: s.At,
 	}
 	if r.Number > 0 {
@@ -130,6 +135,20 @@ func (r *Run) successor(o Order, s Signature) (Run, error) {
 		}
 	}
 	return next, nil
+}
+
+// spoilt is the Spoilt of the run that follows r.
+func (r *Run) spoilt() map[string]string {
+	if !r.stopped() {
+		return nil
+	}
+	images := maps.Collect(maps.All(r.Spoilt))
+	for _, t := range r.Tasks {
+		if t.Kind == Image && t.Touched() && !t.Finished() && r.Undoes == 0 {
+			images[t.spoilt(t.Edit.Image)] = t.WasImage
+		}
+	}
+	return images
 }
 
 func (r *Run) stopped() bool { return r.End == rollout.Failed || r.End == rollout.Cancelled }
@@ -163,12 +182,12 @@ func (r *Run) reversed() (tasks []Task) {
 
 func (t Task) reverse() Task {
 	back := Task{
-		Life: t.Life, Gate: t.Gate, BypassIfDown: t.BypassIfDown, Timeout: t.Timeout,
+		Life: t.Life, Gate: t.Gate, BypassIfDown: t.BypassIfDown, Timeout: t.Timeout, Risky: t.WasBad,
 		Edit: watchers.Edit{Target: t.Edit.Target, Part: t.Edit.Part, Object: t.Edit.Object},
 	}
 	switch {
 	case t.Kind == Image:
-		back.Kind, back.Edit.Image = Image, t.WasImage
+		back.Kind, back.Edit.Image, back.WasImage = Image, t.WasImage, t.Edit.Image
 	case t.Kind == Patch || t.Kind == Apply:
 		back.Kind, back.Edit.Undo, back.Optional = Undo, cmp.Or(t.Made, t.Edit.ID), t.Writes == 0
 	case t.Kind == Scale && t.WasCount > 0:

@@ -30,6 +30,9 @@ type Run struct {
 	// Parked has the count of each target that was scaled to zero and has not been
 	// seen above it since. It passes from run to run.
 	Parked map[string]int `json:"parked,omitempty"`
+	// Spoilt leads from each image that a stopped run left unfinished on a target to the
+	// one from before, which is what a rollback of this run returns to.
+	Spoilt map[string]string `json:"spoilt,omitempty"`
 
 	// Key is the id of the order that began the run, and Orders are the latest that were obeyed.
 	Key    string        `json:"key"`
@@ -75,6 +78,10 @@ type Task struct {
 	Timeout      time.Duration `json:"timeout"`
 	// Optional marks the reverse of a write that may never have landed.
 	Optional bool `json:"optional,omitempty"`
+	// Assumed marks a change that the preview found made, and so skipped the scale to zero around it.
+	Assumed bool `json:"assumed,omitempty"`
+	// Risky marks the reverse of a task that WasBad.
+	Risky bool `json:"risky,omitempty"`
 
 	Phase  Phase  `json:"phase,omitempty"`
 	Detail string `json:"detail,omitempty"`
@@ -86,6 +93,8 @@ type Task struct {
 	// WasImage and WasCount are from before the first write.
 	WasImage string `json:"was_image,omitempty"`
 	WasCount int    `json:"was_count,omitempty"`
+	// WasBad is true if reversing the task would return to a revision that had failed.
+	WasBad bool `json:"was_bad,omitempty"`
 }
 
 // Kind is what a task does.
@@ -182,3 +191,6 @@ func (t Task) Irreversible() bool { return t.Kind == Remove || t.Kind == Apply &
 
 // counted names what a count belongs to.
 func (t Task) counted() string { return t.Edit.Target.String() + " " + t.Edit.Part }
+
+// spoilt is the key in Run.Spoilt of an image on the task's target.
+func (t Task) spoilt(image string) string { return t.Edit.Target.String() + " " + image }

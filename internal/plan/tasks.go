@@ -129,8 +129,10 @@ func Foresee(tasks []Task, surveys []agent.Surveyed) error {
 		switch {
 		case t.Kind == Remove && s.Gone:
 			t.Phase, t.Detail = Skipped, "already gone"
-		case t.parks() && needless(tasks[i:], surveys[i:]):
-			t.Phase, t.Detail = Skipped, "nothing is left to do while it is down"
+		case t.parks():
+			for _, change := range alreadyMade(tasks[i:], surveys[i:]) {
+				t.Phase, t.Detail, change.Assumed = Skipped, "nothing is left to do while it is down", true
+			}
 		}
 	}
 	return nil
@@ -148,6 +150,8 @@ func (t Task) Obstacle(s agent.Surveyed) error {
 		return fmt.Errorf("%s does not exist, or is stopped", name)
 	case t.Life != "" && t.Life != s.Life:
 		return fmt.Errorf("%s has been deleted and made again since the preview; run the plan afresh", name)
+	case t.Assumed && s.Needed:
+		return fmt.Errorf("%s has changed since the preview, which skipped the scale to zero; run the plan afresh", name)
 	case t.Kind != Check:
 		return nil
 	}
@@ -171,31 +175,42 @@ func (t Task) versions() string {
 	return strings.TrimPrefix(t.Check.From+" or ", " or ") + t.Check.To
 }
 
-// needless reports whether a scale to zero encloses changes, all of which are already made.
-func needless(tasks []Task, surveys []agent.Surveyed) bool {
-	encloses := false
+// alreadyMade returns the changes that a scale to zero encloses, if none of them is needed.
+func alreadyMade(tasks []Task, surveys []agent.Surveyed) (changes []*Task) {
 	for i, t := range tasks {
 		switch {
 		case t.Kind == Restore && t.counted() == tasks[0].counted():
-			return encloses
+			return changes
 		case t.Kind == GoAhead || t.Changes() && !t.parks() && surveys[i].Needed:
-			return false
+			return nil
+		case t.Changes() && !t.parks() && t.Kind != Restore:
+			changes = append(changes, &tasks[i])
 		}
-		encloses = encloses || t.Changes() && !t.parks() && t.Kind != Restore
 	}
-	return false
+	return nil
 }
 
 // Fields lists where a patch or a definition sets something. Its values may be secret.
 func (t Task) Fields() (paths []string) {
 	var walk func(path string, value json.RawMessage)
 	walk = func(path string, value json.RawMessage) {
+		// Platforms merge a list by the names of its items.
+		var items []json.RawMessage
+		var named []struct{ Name string }
+		if json.Unmarshal(value, &items) == nil && json.Unmarshal(value, &named) == nil && len(named) > 0 && named[0].Name != "" {
+			for i, item := range items {
+				walk(path+"["+named[i].Name+"]", item)
+			}
+			return
+		}
 		var members map[string]json.RawMessage
 		if json.Unmarshal(value, &members) != nil || len(members) == 0 {
 			paths = append(paths, strings.TrimPrefix(path, "."))
 		}
 		for _, key := range slices.Sorted(maps.Keys(members)) {
-			walk(path+"."+key, members[key])
+			if !strings.HasSuffix(path, "]") || !strings.EqualFold(key, "name") || len(members) == 1 {
+				walk(path+"."+key, members[key])
+			}
 		}
 	}
 	if document := slices.Concat(t.Edit.Patch, t.Edit.Apply); len(document) > 0 {

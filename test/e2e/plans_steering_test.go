@@ -164,3 +164,30 @@ func TestAPlanEditsNomadJobs(t *testing.T) {
 	require.Equal(t, "dead", *p.liveJob("surplus").Status)
 	require.Len(t, p.written(), 6)
 }
+
+func TestAPlanRollsAStuckStatefulSetBackToItsLastGoodImage(t *testing.T) {
+	p := newPlanWorld(t)
+	db := p.deploy(kubetest.StatefulSet("db", 2, "shop/db:v1"))
+	p.servePlans(`plans: [{name: up, params: {to: {}}, steps: [{targets: [db], image: "shop/db:${to}"}]}]`)
+	p.cli(1, "plan run up to=v2-crash --yes", "CrashLoopBackOff")
+	p.cli(1, "plan run up to=v3-oom --yes", "deletes db-1", "OOMKilled")
+	p.cli(0, "plan rollback up --yes", "set db to shop/db:v1", "deletes db-1", "has rolled back run 2")
+	p.ok(db.WaitRolledOut(p.ctx))
+	p.cli(0, "history plan/up", "undoes run 2")
+}
+
+func TestARunStopsIfTheOutageThatItSkippedIsNeededAfterAll(t *testing.T) {
+	p := newPlanWorld(t)
+	web := p.deploy(kubetest.Deployment("web", 1, "shop/web:v2"))
+	p.servePlans(`plans:
+  - name: offline
+    steps:
+      - {targets: [web], scale: 0}
+      - {targets: [web], patch: {spec: {template: {spec: {containers: [{name: app, image: "shop/web:v2"}]}}}}}
+      - {targets: [web], scale: restore}`)
+	preview := p.ask(rig.OnCall, "plan run offline", "nothing is left to do", "sets spec.template.spec.containers[app].image")
+	p.ok(web.SetImage(p.ctx, "shop/web:v3"))
+	p.press(rig.OnCall, preview, "Confirm", "started")
+	p.cli(1, "wait plan/offline", "web has changed since the preview")
+	require.Empty(t, p.written())
+}

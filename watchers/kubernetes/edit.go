@@ -58,6 +58,11 @@ type draft struct {
 // Survey implements watchers.Editor.
 func (p *platform) Survey(ctx context.Context, e watchers.Edit) (watchers.Standing, error) {
 	d, err := p.draft(ctx, e)
+	if err == nil {
+		for _, blocker := range p.inTheWay(ctx, d) {
+			d.standing.Blockers = append(d.standing.Blockers, blocker.name)
+		}
+	}
 	if err == nil && d.standing.Steady && d.workload != nil && d.standing.Count == 0 {
 		// The status leaves out pods that are still terminating.
 		var left []*pod
@@ -81,8 +86,13 @@ func (p *platform) Edit(ctx context.Context, e watchers.Edit) (string, error) {
 				return "", err
 			}
 		}
+		stuck := p.inTheWay(ctx, d)
+		written, err := p.send(ctx, d, false)
+		if err == nil && len(stuck) > 0 {
+			_ = p.free(ctx, e.Target, trimWorkload(written), stuck, guard{Frees: e.Frees}) // The next survey shows what is left.
+		}
 		// A conflict may be no more than a change of status.
-		if _, err = p.send(ctx, d, false); !errors.Is(err, watchers.ErrMoved) {
+		if !errors.Is(err, watchers.ErrMoved) {
 			return "", err
 		}
 	}

@@ -113,7 +113,13 @@ func (v *visit) placesFor(ctx context.Context, at location) ([]string, error) {
 // begin takes the outcome of looking for the kind.
 func (v *visit) begin(places []string, err error) {
 	absent := errors.Is(err, watchers.ErrNotFound)
-	if absent && v.misses == 0 {
+	if absent {
+		// Counted first, so that no look takes the empty lists below for deletions.
+		v.mu.Lock()
+		v.misses++
+		v.mu.Unlock()
+	}
+	if absent && v.misses == 1 {
 		// With none listed now, those that come with the CRD are news, and not history.
 		for _, namespace := range v.places() {
 			v.fill(namespace, nil)
@@ -124,7 +130,7 @@ func (v *visit) begin(places []string, err error) {
 	v.began, v.unheard, v.working = true, map[string]bool{}, map[string]bool{}
 	switch {
 	case absent:
-		if v.misses++; v.guest.configured {
+		if v.guest.configured {
 			v.warnOnce(v.guest.absence())
 		}
 	case err == nil:

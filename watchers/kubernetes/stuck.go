@@ -36,6 +36,28 @@ func (p *platform) stuckPods(ctx context.Context, s *state, target revision) ([]
 	return stuck, err
 }
 
+// inTheWay returns the pods that are stuck before the template that a draft leaves in force, as far as it may read them.
+func (p *platform) inTheWay(ctx context.Context, d *draft) []*pod {
+	w := d.workload
+	if w == nil || !w.strategy.ordered || w.counts.available >= w.counts.total || d.Remove || d.Count != nil {
+		return nil
+	}
+	wanted := w.template
+	if d.standing.Rolls {
+		wanted = trimWorkload(d.after).template
+	}
+	sources, err := p.api.sources(ctx, w)
+	if err != nil {
+		return nil
+	}
+	var target revision
+	if i := slices.IndexFunc(sources, func(s source) bool { return s.template == wanted }); i >= 0 {
+		target = sources[i].revision
+	}
+	stuck, _ := p.stuckPods(ctx, &state{workload: w}, target)
+	return stuck
+}
+
 // blockers returns the stuck pods. If rollcall could delete one that the preview
 // did not name, the rollback would not hold as shown.
 func (p *platform) blockers(ctx context.Context, s *state, target revision, g guard) ([]*pod, error) {

@@ -113,6 +113,8 @@ func valuesIn(o *unstructured.Unstructured) redact.Values {
 			if v != o.GetName() && v != o.GetNamespace() && (within || !slices.Contains(namingFields, field)) {
 				values.Learn(v)
 			}
+		case float64:
+			values.Learn(strconv.FormatFloat(v, 'f', -1, 64))
 		case int64:
 			if v >= 1000 { // Smaller ones are counts.
 				values.Learn(strconv.FormatInt(v, 10))
