@@ -31,7 +31,7 @@ demo:
 	go build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(filter 1,$(ONCE)),-once)
 
-# About ten minutes, on a quiet Linux machine. ONLY=memory,latency takes just those measures.
+# About a quarter of an hour, on a quiet Linux machine. ONLY=memory,latency takes just those measures.
 bench:
 	@$(INSTALL) servers >/dev/null
 	go build -o bin/bench ./test/bench

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"github.com/prometheus/procfs"
 
 	"github.com/rollcall/rollcall/test/tools"
 )
@@ -133,6 +134,7 @@ func (a *Agent) Stop() error {
 		a.Client.Close()
 		a.process.Stop(stopGrace)
 	}
+	a.killOrphans()
 	// Nomad leaves these mounted if it is stopped as a task starts, or while it answers a blocking query on the task's socket.
 	for _, name := range []string{"secrets", "private"} {
 		mounts, _ := filepath.Glob(a.path(allocDir + "/*/*/" + name))
@@ -141,6 +143,17 @@ func (a *Agent) Stop() error {
 		}
 	}
 	return os.RemoveAll(a.dir)
+}
+
+// killOrphans ends the helpers of a task that was starting as the agent stopped. They
+// are known by the agent's folder in their environment, which only Linux shows.
+func (a *Agent) killOrphans() {
+	all, _ := procfs.AllProcs()
+	for _, p := range all {
+		if env, _ := p.Environ(); slices.Contains(env, "TMPDIR="+a.dir) {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It fails only if that has ended.
+		}
+	}
 }
 
 // LogTail returns the last lines of the agent's log, which show why if it has died.
