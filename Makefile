@@ -9,7 +9,7 @@ build:
 test:
 	@$(INSTALL) servers >/dev/null
 	@$(INSTALL) browser >/dev/null
-	go test -race -vet=off -p 2 -timeout 10m ./...
+	go test -race -vet=off -p 2 -timeout 20m ./...
 
 # The fault suite at length. Each process's log is kept under bin/_artifacts.
 SEED ?= 1

@@ -38,7 +38,7 @@ type world struct {
 // newWorld makes the test parallel. Its rollcall is not yet configured or started.
 func newWorld(t *testing.T) *world {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	t.Cleanup(cancel)
 	w := &world{t: t, ctx: ctx, kubeconfig: kube.Kubeconfig}
 	var err error

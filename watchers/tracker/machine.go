@@ -67,6 +67,7 @@ func (m *machine) observe(obs watchers.Observation) {
 		m.lookAt(slices.MaxFunc([]time.Time{obs.LookAgain, m.now.Add(time.Millisecond)}, time.Time.Compare))
 	}
 
+	judged := rec.Current
 	unjudged := rec.Current == nil || rec.Current.Life != obs.Version.Life
 	for i, v := range obs.Verdicts {
 		if len(rec.Outbox) >= maxOutbox {
@@ -84,7 +85,10 @@ func (m *machine) observe(obs watchers.Observation) {
 		m.judge(bounded(v), boundedLabels(obs.Labels), history)
 	}
 	rec.Version.Generation = max(rec.Version.Generation, obs.Version.Generation)
-	rec.Held = obs.Held
+	// Version includes a held edit, so the hold stands until its outcome is known.
+	if obs.Held != "" || obs.Version.Generation != 0 || unjudged || rec.Current != judged {
+		rec.Held = obs.Held
+	}
 	rec.Preexisting = rec.Preexisting && rec.Current == nil
 	m.remind()
 	if m.known().Probation {

@@ -303,3 +303,14 @@ func TestARestHidesNoChange(t *testing.T) {
 	})
 	require.Positive(t, rested)
 }
+
+func TestAHoldStandsUntilItsEditIsTakenUp(t *testing.T) {
+	b := newBench()
+	old := []watchers.Verdict{verdict(1, "v1", rollout.Succeeded)}
+	b.observe(watchers.Observation{Version: watchers.Version{Life: "a", Generation: 3}, Held: "paused", Verdicts: old})
+	b.see()
+	b.see(old...)
+	require.Equal(t, "paused", b.rec.Held, "it is resumed, but its controller has not seen that")
+	b.see(verdict(2, "v2", rollout.Progressing))
+	require.Empty(t, b.rec.Held)
+}
