@@ -136,6 +136,9 @@ func (c *Canary) reconcile(ctx context.Context) error {
 	if object.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(s); err == nil {
 		_, err = c.client.UpdateStatus(ctx, object, metav1.UpdateOptions{})
 	}
+	if err == nil && s.Abort && !before.Abort {
+		c.finding.Store(nil) // It must outlast a write that meets a conflict.
+	}
 	return err
 }
 
@@ -194,7 +197,7 @@ func (c *Canary) advance(r *argoRollout, current *appsv1.ReplicaSet) (wanted int
 	switch step := steps[min(s.CurrentStepIndex, len(steps)-1)]; {
 	case s.Abort, r.Spec.Paused:
 	case step.Analysis != nil:
-		if finding := c.finding.Swap(nil); finding != nil {
+		if finding := c.finding.Load(); finding != nil {
 			s.Abort, detail = true, ": Step-based analysis phase error/failed: "+*finding
 		}
 	case step.Pause != nil && !s.ControllerPause:

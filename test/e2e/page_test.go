@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"os"
 	"testing"
 	"time"
@@ -36,13 +37,18 @@ func TestRollingBackFromThePage(t *testing.T) {
 		chromedp.Navigate(w.slack.PageURL()+"?user=oncall"),
 		chromedp.WaitReady(css(`body[data-connected=true]`)),
 		chromedp.SendKeys(css(`[data-testid=composer]`), "/rollout rollback checkout\r"),
-		chromedp.Click(css(`[data-label^=Confirm]`)),
 	))
+	// The page redraws a message that is edited, which can be between finding a node and clicking it.
+	w.eventually(func() error { return chromedp.Do(ctx, chromedp.Click(css(`[data-label^=Confirm]`))) })
 	w.thread("checkout is rolled back to revision 1")
-	w.ok(chromedp.Do(ctx,
-		chromedp.Click(css(`[data-testid=replies]`)),
-		chromedp.WaitVisible(chromedp.Search(`//*[@data-testid="thread-messages"]//*[contains(text(), "Rolled back to revision 1")]`)),
-	))
+	w.eventually(func() error {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		return chromedp.Do(ctx,
+			chromedp.Click(css(`[data-testid=replies]`)),
+			chromedp.WaitVisible(chromedp.Search(`//*[@data-testid="thread-messages"]//*[contains(text(), "Rolled back to revision 1")]`)),
+		)
+	})
 	image, err := web.Image(w.ctx)
 	w.ok(err)
 	require.Equal(t, "shop/checkout:v1", image)
